@@ -1,0 +1,1 @@
+"""Deletes S3 objects and MongoDB documents."""

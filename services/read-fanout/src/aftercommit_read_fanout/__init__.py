@@ -1,0 +1,1 @@
+"""Turns Debezium changes into WebSocket read receipts."""

@@ -1,0 +1,1 @@
+"""Sends FCM pushes on time, and cancels them when a member leaves."""

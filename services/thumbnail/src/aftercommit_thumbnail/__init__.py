@@ -1,0 +1,1 @@
+"""Keeps document thumbnails current."""

@@ -1,0 +1,27 @@
+# Build from the repository's root: docker build -f services/outbox-worker/Dockerfile .
+# The base needs glibc and Python 3.11 or later with venv.
+ARG BASE_IMAGE=python:3.13-slim-trixie
+
+FROM ${BASE_IMAGE} AS build
+WORKDIR /src
+COPY deploy/images/install.sh ./
+COPY requirements/build.txt requirements/
+COPY services/outbox-worker/requirements.txt ./
+RUN sh install.sh dependencies requirements.txt
+COPY libs/common libs/common
+COPY services/outbox-worker services/outbox-worker
+RUN sh install.sh packages ./libs/common ./services/outbox-worker
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/aftercommit /opt/aftercommit
+COPY deploy/images/ready.py /opt/aftercommit/
+ENV PATH=/opt/aftercommit/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    AFTERCOMMIT_OPS_HOST=0.0.0.0 \
+    AFTERCOMMIT_OPS_PORT=9090
+USER 10001:10001
+EXPOSE 9090
+HEALTHCHECK --interval=5s --timeout=5s --start-period=120s \
+    CMD ["python", "/opt/aftercommit/ready.py"]
+ENTRYPOINT ["aftercommit-outbox-worker"]
+CMD ["run"]

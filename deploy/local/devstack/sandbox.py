@@ -1,0 +1,96 @@
+"""Topics, databases, buckets and processes that belong to one test or benchmark."""
+
+import itertools
+import secrets
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import psycopg
+from psycopg import sql
+
+from devstack.buckets import Bucket
+from devstack.proxy import Proxy
+from devstack.server import Server
+from devstack.service import Command, Service, Settings
+from devstack.stack import Stack
+from devstack.topics import Topic, create_topics, delete_topics
+
+
+class Sandbox:
+    """Starts servers as they are needed. `close` removes what was made, and no server."""
+
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.services: list[Service] = []
+        self._prefix = f"t{secrets.token_hex(6)}x"
+        self._numbers = itertools.count(1)
+        self._has_topics = False
+        self._cleanup = ExitStack()
+
+    def name(self) -> str:
+        """A name that nothing else has, and that every server accepts."""
+        return f"{self._prefix}{next(self._numbers)}"
+
+    def topic(self, partitions: int = 1, *, name: str | None = None, **config: object) -> str:
+        """A new topic. Give `retention.ms` as `retention_ms`. A `name` must hold a `name()`."""
+        dotted = {key.replace("_", "."): value for key, value in config.items()}
+        topic = Topic(name or self.name(), partitions, dotted)
+        create_topics(self.stack.kafka.start().bootstrap, [topic])
+        self._has_topics = True
+        return topic.name
+
+    def database(self) -> str:
+        """The URL of a new PostgreSQL database, as its superuser."""
+        postgres, name = self.stack.postgres.start(), self.name()
+
+        def execute(statement: str) -> None:
+            with psycopg.connect(postgres.url(), autocommit=True) as connection:
+                connection.execute(sql.SQL(statement).format(sql.Identifier(name)))
+
+        execute("CREATE DATABASE {}")
+        self._on_close(postgres, execute, "DROP DATABASE IF EXISTS {} WITH (FORCE)")
+        return postgres.url(name)
+
+    def mysql_database(self) -> str:
+        """The name of a new MySQL database."""
+        mysql, name = self.stack.mysql.start(), self.name()
+        mysql.execute(f"CREATE DATABASE {name}")
+        self._on_close(mysql, mysql.execute, f"DROP DATABASE IF EXISTS {name}")
+        return name
+
+    def bucket(self) -> Bucket:
+        bucket = self.stack.s3.start().bucket(self.name())
+        bucket.create()
+        self._on_close(self.stack.s3, bucket.drop)
+        return bucket
+
+    def spawn(self, command: Command, env: Settings | None = None) -> Service:
+        """Start a process. The names in `env` need no AFTERCOMMIT_ prefix."""
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="aftercommit-"))
+        self.services.append(service := Service(Path(folder), command, env))
+        return service.start()
+
+    def proxy(self, target: str, port: int | None = None) -> Proxy:
+        proxy = Proxy(target, port)
+        self._cleanup.callback(proxy.close)
+        return proxy
+
+    def close(self) -> None:
+        with self._cleanup:
+            for service in self.services:
+                service.kill()
+        if self._has_topics and self.stack.kafka.running:
+            delete_topics(self.stack.kafka.bootstrap, self._prefix)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _on_close(self, server: Server, step: Callable[..., object], *arguments: str) -> None:
+        """A private server that a test has left stopped needs no cleaning."""
+        self._cleanup.callback(lambda: step(*arguments) if server.running else None)

@@ -1,0 +1,66 @@
+"""SeaweedFS as the S3 server."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from devstack import tools, web
+from devstack.buckets import Bucket
+from devstack.folders import write_private
+from devstack.ports import HOST
+from devstack.server import Server
+
+
+class S3(Server):
+    access_key = "aftercommit"
+    # It writes everything out at once, then lingers for half a minute.
+    stop_seconds = 3
+
+    @property
+    def endpoint(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    @property
+    def secret_key(self) -> str:
+        return self.secret("s3")
+
+    def bucket(self, name: str) -> Bucket:
+        return Bucket(self.endpoint, self.access_key, self.secret_key, name)
+
+    def prepare(self) -> Sequence[str | Path]:
+        self.data.mkdir(exist_ok=True)
+        identity = {
+            "name": self.access_key,
+            "credentials": [{"accessKey": self.access_key, "secretKey": self.secret_key}],
+            "actions": ["Admin", "Read", "Write", "List", "Tagging"],
+        }
+        config = write_private(self.folder / "s3.json", json.dumps({"identities": [identity]}))
+        options = {
+            "dir": self.data,
+            "ip": HOST,
+            "ip.bind": HOST,
+            "s3.ip.bind": HOST,
+            "s3.config": config,
+            "s3.port": self.port,
+            "s3.port.grpc": self.named_port("s3-grpc"),
+            "s3.port.iceberg": 0,
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 1024,
+            "volume.max": 2000,  # Each bucket takes volumes of its own. They start empty.
+            "volume.preStopSeconds": 0,
+            "volume.minFreeSpace": "100MiB",
+        }
+        for part in ("master", "volume", "filer"):
+            options[f"{part}.port"] = self.named_port(part)
+            options[f"{part}.port.grpc"] = self.named_port(f"{part}-grpc")
+        weed = tools.environment("seaweedfs") / "bin" / "weed"
+        flags = [f"-{name}={value}" for name, value in options.items()]
+        return [weed, "-logtostderr", "server", "-filer", "-s3", *flags]
+
+    def environment(self) -> dict[str, str]:
+        return {**super().environment(), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+
+    def answers(self) -> bool:
+        # S3 answers before the volume server has joined, when nothing can be stored yet.
+        master = f"http://{HOST}:{self.named_port('master')}"
+        return web.is_ok(f"{self.endpoint}/status") and web.is_ok(f"{master}/dir/assign")

@@ -18,6 +18,7 @@ from devstack.servers.connect import Connect
 from devstack.servers.mysql import MySQL
 from devstack.service import Service
 from devstack.stack import Stack, shared_stack
+from devstack.system import System
 
 _OPEN_SANDBOXES = pytest.StashKey[list[Sandbox]]()
 
@@ -134,3 +135,13 @@ def spawn(sandbox: Sandbox) -> Callable[..., Service]:
 @pytest.fixture
 def proxy(sandbox: Sandbox) -> Callable[..., Proxy]:
     return sandbox.proxy
+
+
+@pytest.fixture(scope="session")
+def full_stack() -> Iterator[System]:
+    """All that `make up` starts, in a folder of its own."""
+    system = System(RUN / "private" / secrets.token_hex(6))
+    try:
+        yield system.up()
+    finally:
+        system.erase()

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,14 +33,6 @@ def write_private(path: Path, text: str) -> Path:
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
         file.write(text)
     return Path(file.name).replace(path)
-
-
-def remembered(path: Path, make: Callable[[], str]) -> str:
-    """The value in a file, made at the first call."""
-    with locked(path.with_name(f".{path.name}.lock")):
-        if not path.exists():
-            write_private(path, make())
-        return path.read_text()
 
 
 def make_reachable(path: Path) -> Path:

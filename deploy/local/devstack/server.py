@@ -1,7 +1,6 @@
 """The life cycle that every server of a stack shares."""
 
 import os
-import secrets
 import signal
 import subprocess
 from abc import ABC, abstractmethod
@@ -10,8 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from devstack.console import StackError, progress
-from devstack.folders import locked, remembered, remove
-from devstack.ports import free_port, is_free
+from devstack.folders import locked, remove
+from devstack.memory import Memory
 from devstack.process import Process
 from devstack.waiting import wait_until
 
@@ -28,6 +27,7 @@ class Server(Process, ABC):
         super().__init__(folder)
         self.name = folder.name
         self.data = folder / "data"
+        self.memory = Memory(folder)
         self.started_here = False
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Server(Process, ABC):
         """Return once the server answers. One that is already running is left as it is."""
         with locked(self.folder / "lock"):
             if not self.running:
-                self._forget_taken_ports()
+                self.memory.forget_taken_ports()
                 command = self.prepare()
                 progress(f"Starting {self.name}")
                 self.started_here = True
@@ -72,13 +72,7 @@ class Server(Process, ABC):
 
     @property
     def port(self) -> int:
-        return self.named_port("main")
-
-    def named_port(self, name: str) -> int:
-        return int(remembered(self.folder / f"{name}.port", lambda: str(free_port())))
-
-    def secret(self, name: str) -> str:
-        return remembered(self.folder / f"{name}.secret", lambda: secrets.token_hex(20))
+        return self.memory.port()
 
     def environment(self) -> dict[str, str]:
         """Little is inherited, so that the user's PGPORT or JAVA_TOOL_OPTIONS changes nothing."""
@@ -101,12 +95,6 @@ class Server(Process, ABC):
         if self.folder.exists():
             with locked(self.folder / "lock"):
                 self.end(number, self.stop_seconds)
-
-    def _forget_taken_ports(self) -> None:
-        for file in self.folder.glob("*.port"):
-            if not is_free(int(file.read_text())):
-                progress(f"Port {file.read_text()} is taken: {self.name} moves to another")
-                file.unlink()
 
     def _answers_or_died(self) -> bool:
         if not self.running:

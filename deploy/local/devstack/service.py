@@ -81,7 +81,8 @@ class Service(Process):
         super().__init__(folder)
         self.command = words(command)
         self.env = variables(env or {})
-        self.env.setdefault(f"{PREFIX}OPS_PORT", str(free_port()))
+        if f"{PREFIX}OPS_PORT" not in self.env:
+            self.env[f"{PREFIX}OPS_PORT"] = str(free_port())
 
     @property
     def ops_url(self) -> str:
@@ -93,11 +94,13 @@ class Service(Process):
             self.launch(self.command, environment(self.env))
         return self
 
-    def ready(self, timeout: float = 120) -> Self:
+    def ready(self, timeout: float = 120, url: str | None = None) -> Self:
+        """Wait until /readyz, or else this URL, answers with success."""
+
         def answers() -> bool:
             if not self.running:
                 raise self._failure(f"exited with {self.exit_code}")
-            return web.is_ok(f"{self.ops_url}/readyz")
+            return web.is_ok(url or f"{self.ops_url}/readyz")
 
         try:
             wait_until(answers, timeout)

@@ -30,11 +30,11 @@ class Kafka(Server):
     @property
     def secure_bootstrap(self) -> str:
         """The listener that wants TLS (see `ca_file`) and SCRAM."""
-        return f"{HOST}:{self.named_port('secure')}"
+        return f"{HOST}:{self.memory.port('secure')}"
 
     @property
     def scram_password(self) -> str:
-        return self.secret("scram")
+        return self.memory.secret("scram")
 
     @property
     def ca_file(self) -> Path:
@@ -66,7 +66,7 @@ class Kafka(Server):
             return False
 
     def _properties(self, keystore: Path) -> dict[str, object]:
-        controller = f"{HOST}:{self.named_port('controller')}"
+        controller = f"{HOST}:{self.memory.port('controller')}"
         clients = f"PLAINTEXT://{self.bootstrap},SASL_SSL://{self.secure_bootstrap}"
         return {
             "process.roles": "broker,controller",

@@ -23,7 +23,7 @@ class MySQL(Server):
 
     @property
     def password(self) -> str:
-        return self.secret(self.user)
+        return self.memory.secret(self.user)
 
     def connect(self, database: str | None = None) -> "pymysql.Connection[Cursor]":
         """A connection that commits each statement, and takes several in one call."""

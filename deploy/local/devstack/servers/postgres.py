@@ -22,7 +22,7 @@ class Postgres(Server):
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave.
 
     def url(self, database: str = "postgres", user: str = "postgres") -> str:
-        return f"postgresql://{user}:{self.secret(user)}@{HOST}:{self.port}/{database}"
+        return f"postgresql://{user}:{self.memory.secret(user)}@{HOST}:{self.port}/{database}"
 
     def prepare(self) -> Sequence[str | Path]:
         programs = tools.environment("postgres", unprivileged=True) / "bin"
@@ -68,7 +68,7 @@ class Postgres(Server):
         data = make_reachable(self.data)
         data.mkdir(mode=0o700)
         password = data / "password"
-        password.write_text(self.secret("postgres"))
+        password.write_text(self.memory.secret("postgres"))
         if owner := self.launch_options():
             for path in (password, data):
                 os.chown(path, owner["user"], owner["group"])

@@ -39,12 +39,12 @@ class Redis(Server):
     def command(self, *words: object) -> Any:
         once = Retry(NoBackoff(), 0)
         with redis.Redis(HOST, self.port, socket_timeout=5, retry=once) as client:
-            return client.execute_command(*words)  # type: ignore[no-untyped-call]
+            return client.execute_command(*words)
 
 
 class ClusterNode(Redis):
     def prepare(self) -> Sequence[str | Path]:
-        bus = str(self.named_port("bus"))
+        bus = str(self.memory.port("bus"))
         return [*super().prepare(), "--cluster-enabled", "yes", "--cluster-port", bus]
 
     def cluster_info(self) -> dict[str, str]:
@@ -70,7 +70,7 @@ class RedisCluster:
                     first, end = (SLOTS * n // len(self.nodes) for n in (index, index + 1))
                     node.command("CLUSTER ADDSLOTSRANGE", first, end - 1)
             for node in self.nodes[1:]:
-                self.nodes[0].command("CLUSTER MEET", HOST, node.port, node.named_port("bus"))
+                self.nodes[0].command("CLUSTER MEET", HOST, node.port, node.memory.port("bus"))
         wait_until(lambda: all(n.cluster_info()["cluster_state"] == "ok" for n in self.nodes))
         return self
 

@@ -22,7 +22,7 @@ class S3(Server):
 
     @property
     def secret_key(self) -> str:
-        return self.secret("s3")
+        return self.memory.secret("s3")
 
     def bucket(self, name: str) -> Bucket:
         return Bucket(self.endpoint, self.access_key, self.secret_key, name)
@@ -42,7 +42,7 @@ class S3(Server):
             "s3.ip.bind": HOST,
             "s3.config": config,
             "s3.port": self.port,
-            "s3.port.grpc": self.named_port("s3-grpc"),
+            "s3.port.grpc": self.memory.port("s3-grpc"),
             "s3.port.iceberg": 0,
             "master.telemetry": "false",
             "master.volumeSizeLimitMB": 1024,
@@ -51,8 +51,8 @@ class S3(Server):
             "volume.minFreeSpace": "100MiB",
         }
         for part in ("master", "volume", "filer"):
-            options[f"{part}.port"] = self.named_port(part)
-            options[f"{part}.port.grpc"] = self.named_port(f"{part}-grpc")
+            options[f"{part}.port"] = self.memory.port(part)
+            options[f"{part}.port.grpc"] = self.memory.port(f"{part}-grpc")
         weed = tools.environment("seaweedfs") / "bin" / "weed"
         flags = [f"-{name}={value}" for name, value in options.items()]
         return [weed, "-logtostderr", "server", "-filer", "-s3", *flags]
@@ -62,5 +62,5 @@ class S3(Server):
 
     def answers(self) -> bool:
         # S3 answers before the volume server has joined, when nothing can be stored yet.
-        master = f"http://{HOST}:{self.named_port('master')}"
+        master = f"http://{HOST}:{self.memory.port('master')}"
         return web.is_ok(f"{self.endpoint}/status") and web.is_ok(f"{master}/dir/assign")

@@ -1,0 +1,1 @@
+"""Benchmarks of the shipped services beside their peers. Run `python -m bench --help`."""

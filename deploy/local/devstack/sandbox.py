@@ -3,20 +3,21 @@
 import itertools
 import secrets
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
 import psycopg
-from psycopg import sql
 
 from devstack.buckets import Bucket
+from devstack.connectors import Connector
 from devstack.proxy import Proxy
 from devstack.server import Server
 from devstack.service import Command, Service, Settings
 from devstack.stack import Stack
 from devstack.topics import Topic, create_topics, delete_topics
+from devstack.waiting import wait_until
 
 
 class Sandbox:
@@ -46,19 +47,22 @@ class Sandbox:
         """The URL of a new PostgreSQL database, as its superuser."""
         postgres, name = self.stack.postgres.start(), self.name()
 
-        def execute(statement: str) -> None:
-            with psycopg.connect(postgres.url(), autocommit=True) as connection:
-                connection.execute(sql.SQL(statement).format(sql.Identifier(name)))
+        def dropped() -> bool:
+            try:
+                postgres.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+            except psycopg.errors.ObjectInUse:  # A deleted connector still holds its slot.
+                return False
+            return True
 
-        execute("CREATE DATABASE {}")
-        self._on_close(postgres, execute, "DROP DATABASE IF EXISTS {} WITH (FORCE)")
+        postgres.execute(f"CREATE DATABASE {name}")
+        self._on_close(postgres, lambda: wait_until(dropped))
         return postgres.url(name)
 
     def mysql_database(self) -> str:
         """The name of a new MySQL database."""
         mysql, name = self.stack.mysql.start(), self.name()
         mysql.execute(f"CREATE DATABASE {name}")
-        self._on_close(mysql, mysql.execute, f"DROP DATABASE IF EXISTS {name}")
+        self._on_close(mysql, lambda: mysql.execute(f"DROP DATABASE IF EXISTS {name}"))
         return name
 
     def bucket(self) -> Bucket:
@@ -66,6 +70,15 @@ class Sandbox:
         bucket.create()
         self._on_close(self.stack.s3, bucket.drop)
         return bucket
+
+    def connector(self, kind: str, overrides: Mapping[str, object]) -> Connector:
+        """A shipped Debezium connector, once it captures. Its `topic.prefix` must be a `name()`."""
+        connector = Connector(self.stack.connect.start().url, self.name())
+        connector.register(kind, overrides)
+        self._has_topics = True
+        self._on_close(self.stack.connect, connector.delete)
+        connector.wait_until_capturing()
+        return connector
 
     def spawn(self, command: Command, env: Settings | None = None) -> Service:
         """Start a process. The names in `env` need no AFTERCOMMIT_ prefix."""
@@ -91,6 +104,6 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _on_close(self, server: Server, step: Callable[..., object], *arguments: str) -> None:
+    def _on_close(self, server: Server, step: Callable[[], object]) -> None:
         """A private server that a test has left stopped needs no cleaning."""
-        self._cleanup.callback(lambda: step(*arguments) if server.running else None)
+        self._cleanup.callback(lambda: step() if server.running else None)

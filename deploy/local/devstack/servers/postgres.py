@@ -24,6 +24,10 @@ class Postgres(Server):
     def url(self, database: str = "postgres", user: str = "postgres") -> str:
         return f"postgresql://{user}:{self.memory.secret(user)}@{HOST}:{self.port}/{database}"
 
+    def execute(self, statement: str) -> None:
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
     def prepare(self) -> Sequence[str | Path]:
         programs = tools.environment("postgres", unprivileged=True) / "bin"
         initialised = self.folder / "initialised"

@@ -1,6 +1,7 @@
 """SeaweedFS as the S3 server."""
 
 import json
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from devstack.server import Server
 
 class S3(Server):
     access_key = "aftercommit"
-    # It writes everything out at once, then lingers for half a minute.
+    # With clients connected it lingers for half a minute, though nothing is left to write.
     stop_seconds = 3
 
     @property
@@ -45,6 +46,7 @@ class S3(Server):
             "s3.port.grpc": self.memory.port("s3-grpc"),
             "s3.port.iceberg": 0,
             "master.telemetry": "false",
+            "master.electionTimeout": "1s",  # After a restart, it elects itself.
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 2000,  # Each bucket takes volumes of its own. They start empty.
             "volume.preStopSeconds": 0,
@@ -56,6 +58,18 @@ class S3(Server):
         weed = tools.environment("seaweedfs") / "bin" / "weed"
         flags = [f"-{name}={value}" for name, value in options.items()]
         return [weed, "-logtostderr", "server", "-filer", "-s3", *flags]
+
+    def end(self, number: int = signal.SIGTERM, patience_seconds: float = 30) -> None:
+        """Also remove the Unix sockets that it opens beside its ports, and leaves behind."""
+        sockets = [
+            Path(connection.laddr)
+            for process in self.family()
+            for connection in process.net_connections("unix")
+            if isinstance(connection.laddr, str) and connection.laddr.endswith(".sock")
+        ]
+        super().end(number, patience_seconds)
+        for socket in sockets:
+            socket.unlink(missing_ok=True)
 
     def environment(self) -> dict[str, str]:
         return {**super().environment(), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}

@@ -1,0 +1,1 @@
+"""A live page on which to try the services by hand."""

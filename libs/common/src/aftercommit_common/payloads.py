@@ -65,7 +65,8 @@ def id_text(value: OpaqueId, field: str = "id") -> str:
 def parse_time(text: str, field: str = "the time") -> datetime:
     """Read an RFC 3339 time as UTC. Without an offset it is ambiguous, and refused."""
     try:
-        spelled = text.strip().upper()
+        # Java's ZonedDateTime adds the zone's name in brackets, after the offset.
+        spelled = text.partition("[")[0].strip().upper()
         if ":60" in spelled:
             spelled = _LEAP_SECOND.sub("59.999999", spelled)
         time = datetime.fromisoformat(spelled)

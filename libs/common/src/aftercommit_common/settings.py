@@ -1,6 +1,7 @@
 """The settings that every service has, read from the environment."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -18,6 +19,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from aftercommit_common.errors import Misconfigured
 
 PREFIX = "AFTERCOMMIT_"
+_BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
 
 
 def _split(value: Any) -> Any:
@@ -85,6 +87,8 @@ class ServiceSettings(EnvSettings):
         for broker in brokers:
             if "://" in broker and not broker.upper().startswith("PLAINTEXT://"):
                 raise ValueError("give host:port, and set TLS and SASL in their own settings")
+            if not _BROKER.fullmatch(broker.rpartition("://")[2]):
+                raise ValueError("a broker is not host:port")
         return [broker.rpartition("://")[2] for broker in brokers]
 
     @model_validator(mode="after")

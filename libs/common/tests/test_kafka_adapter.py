@@ -1,0 +1,174 @@
+"""The adapter inside the test's own process, on real Kafka."""
+
+import asyncio
+import contextlib
+
+import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from prometheus_client import REGISTRY
+
+from aftercommit_common.errors import Outage, Refused
+from aftercommit_common.kafka import Kafka, Outgoing
+from aftercommit_common.runtime import Runtime
+from aftercommit_common.settings import ServiceSettings
+from devstack.waiting import eventually
+
+
+class Settings(ServiceSettings):
+    service = "test"
+
+
+@pytest.fixture
+def settings(kafka_bootstrap, make_topic):
+    letters = make_topic()
+    return Settings(
+        kafka_bootstrap=kafka_bootstrap, kafka_group=letters, dead_letter_topic=letters, ops_port=0
+    )
+
+
+@pytest.fixture
+async def kafka(settings):
+    async with contextlib.aclosing(Kafka(settings)) as client:
+        yield client
+
+
+@pytest.fixture
+async def consume(settings):
+    runtime, running = Runtime(settings), []
+
+    def start(handlers):
+        async def wire(runtime):
+            Kafka(settings, runtime).consume(handlers)
+
+        running.append(asyncio.create_task(runtime.run(wire)))
+
+    yield start
+    runtime.stopping.set()
+    assert await asyncio.gather(*running) == [True]
+
+
+def collector():
+    values = []
+
+    async def handle(records):
+        values.extend(record.value for record in records)
+        return []
+
+    return values, handle
+
+
+async def test_outage_puts_the_batch_back_shows_lag_and_commits_nothing(
+    kafka, consume, settings, make_topic, produce, consumed
+):
+    topic, attempts, healed = make_topic(), [], asyncio.Event()
+
+    async def handle(records):
+        attempts.append([record.value for record in records])
+        if not healed.is_set():
+            raise Outage("database", "down")
+        return []
+
+    await produce(topic, [b"1", b"2"])
+    consume({topic: handle})
+    await eventually(lambda: len(attempts) >= 3)
+    labels = {"topic": topic, "partition": "0"}
+    await eventually(lambda: REGISTRY.get_sample_value("aftercommit_kafka_lag", labels) == 2)
+    assert sum((await kafka.committed([topic])).values()) == 0
+    healed.set()
+
+    async def committed():
+        return await kafka.committed([topic]) == {(topic, 0): 2}
+
+    await eventually(committed)
+    assert all(attempt == [b"1", b"2"] for attempt in attempts)
+    assert await consumed(settings.dead_letter_topic) == []
+
+
+async def test_every_compression_codec_is_read(consume, kafka_bootstrap, make_topic):
+    topic, (values, handle) = make_topic(), collector()
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        async with AIOKafkaProducer(bootstrap_servers=kafka_bootstrap, compression_type=codec) as p:
+            await p.send_and_wait(topic, codec.encode() * 500)
+    consume({topic: handle})
+    await eventually(lambda: len(values) == 4)
+    assert values == [codec.encode() * 500 for codec in codecs]
+
+
+async def test_aborted_transaction_is_unseen_and_commits_pass_its_markers(
+    kafka, consume, kafka_bootstrap, make_topic
+):
+    topic, (values, handle) = make_topic(), collector()
+    async with AIOKafkaProducer(bootstrap_servers=kafka_bootstrap, transactional_id=topic) as p:
+        async with p.transaction():
+            await p.send_and_wait(topic, b"kept")
+        await p.begin_transaction()
+        await p.send_and_wait(topic, b"rolled back")
+        await p.abort_transaction()
+    consume({topic: handle})
+
+    async def at_the_end():
+        return await kafka.committed([topic]) == await kafka.end_offsets([topic]) == {(topic, 0): 4}
+
+    await eventually(at_the_end)
+    async with kafka.read(topic) as batches:
+        assert [record.value async for batch in batches for record in batch] == values == [b"kept"]
+
+
+async def test_added_partition_is_consumed(kafka, consume, kafka_bootstrap, make_topic, produce):
+    topic, (values, handle) = make_topic(), collector()
+    consume({topic: handle})
+    await produce(topic, [b"before"])
+    await eventually(lambda: values)
+    assert await kafka.end_offsets([topic]) == {(topic, 0): 1}
+    admin = AIOKafkaAdminClient(bootstrap_servers=kafka_bootstrap)
+    await admin.start()
+    await admin.create_partitions({topic: NewPartitions(2)})
+    await admin.close()
+
+    async def grown():
+        return await kafka.end_offsets([topic]) == {(topic, 0): 1, (topic, 1): 0}
+
+    await eventually(grown)
+    await produce(topic, [b"after"], partition=1)
+    await eventually(lambda: b"after" in values)
+    assert values == [b"before", b"after"]
+
+
+async def test_produce_keeps_order_and_agrees_with_other_clients_on_partitions(
+    kafka, make_topic, produce, consumed
+):
+    topic, keys = make_topic(partitions=5), [f"key-{n}".encode() for n in range(8)]
+    for key in keys:
+        await produce(topic, [b"theirs"], key=key)
+    values = [b"%06d" % n * 100 for n in range(600)]
+    await kafka.produce(Outgoing(topic, key, value) for value in values for key in keys)
+    records = await consumed(topic)
+    for key in keys:
+        assert len({record.partition for record in records if record.key == key}) == 1
+        assert [record.value for record in records if record.key == key] == [b"theirs", *values]
+
+
+async def test_produce_names_a_missing_topic_and_refuses_a_record_too_large(
+    kafka, make_topic, consumed
+):
+    topic = make_topic()
+    with pytest.raises(Outage, match=f"topic {topic}.absent is missing"):
+        await kafka.produce([Outgoing(f"{topic}.absent", None, b"1")])
+    with pytest.raises(Refused, match="larger than"):
+        await kafka.produce([Outgoing(topic, None, bytes(2_000_000))])
+    await kafka.produce([Outgoing(topic, None, b"1")])
+    assert [record.value for record in await consumed(topic)] == [b"1"]
+
+
+async def test_read_gives_the_records_between_two_offsets(kafka, make_topic, produce):
+    topic = make_topic(partitions=2)
+    await produce(topic, range(3), partition=0)
+    start = await kafka.end_offsets([topic])
+    await produce(topic, [3], partition=0)
+    await produce(topic, [4], partition=1)
+    end = await kafka.end_offsets([topic])
+    await produce(topic, [5], partition=1)
+    async with kafka.read(topic, start, end) as batches:
+        assert sorted([r.value async for batch in batches for r in batch]) == [b"3", b"4"]

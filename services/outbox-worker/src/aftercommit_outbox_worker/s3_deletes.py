@@ -1,0 +1,169 @@
+"""Deletes S3 objects, a bucket's keys at a time, and settles each key by itself."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from aftercommit_common import s3
+from aftercommit_common.errors import Outage, describe
+from aftercommit_common.outbox import DONE, Batch, Fail, Outcome, Pause, Retry
+from aftercommit_outbox_worker.allow import S3Allowed
+from aftercommit_outbox_worker.requests import S3Delete
+from aftercommit_outbox_worker.store import DeleteRow
+
+KEYS_PER_CALL = 1000
+CALLS_AT_ONCE = 16
+MISSING_BUCKET_RETRIES = 2
+"""A store that is starting may not know its buckets yet, so one such reply is not the answer."""
+
+# Keys that do not survive DeleteObjects. XML cannot carry most control characters, and parsers
+# rewrite line ends and trim spaces; SeaweedFS reports a key with a backslash deleted and keeps it.
+_AWKWARD = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\ufffe\uffff]|\A\s|\s\Z|\A/|//|/\Z")
+_GONE = {"NoSuchKey", "NoSuchVersion"}
+_REQUEST = msgspec.json.Decoder(S3Delete)
+
+
+class S3Deletes:
+    """An outbox handler."""
+
+    def __init__(self, client: Any, allowed: S3Allowed) -> None:
+        self._client = client
+        self._allowed = allowed
+
+    async def __call__(self, batch: Batch[DeleteRow]) -> None:
+        buckets: dict[str, dict[str, list[DeleteRow]]] = defaultdict(lambda: defaultdict(list))
+        for row in batch.rows:
+            request = _REQUEST.decode(row.request)
+            if denial := self._allowed.denial(request):
+                batch.settle(row, Fail(denial))
+            else:
+                buckets[request.bucket][request.key].append(row)
+        async with asyncio.TaskGroup() as group:
+            for bucket, rows in buckets.items():
+                group.create_task(_BucketDeletes(self._client, bucket, rows, batch).run())
+
+    async def probe(self) -> None:
+        """Raise if S3 is out. A bucket that is missing fails only its own requests."""
+        await self.check(s3.is_outage)
+
+    async def check(self, matters: Callable[[Exception], bool] = lambda _: True) -> None:
+        """Raise unless every allowed bucket exists and tells whether it is versioned."""
+        for bucket in self._allowed.prefixes:
+            try:
+                await self._client.get_bucket_versioning(Bucket=bucket)
+            except s3.S3_ERRORS as error:
+                if matters(error):
+                    raise Outage("s3", f"bucket {bucket}: {describe(error)}") from error
+
+
+class _BucketDeletes:
+    """The part of one batch that is in one bucket."""
+
+    def __init__(
+        self, client: Any, bucket: str, rows: dict[str, list[DeleteRow]], batch: Batch[DeleteRow]
+    ) -> None:
+        self._client = client
+        self._bucket = bucket
+        self._rows = rows
+        self._batch = batch
+        self._slots = asyncio.Semaphore(CALLS_AT_ONCE)
+        self._outage: Outage | None = None
+
+    async def run(self) -> None:
+        await self._attempt(list(self._rows), self._delete_all)
+
+    async def _delete_all(self) -> None:
+        # Asked for each batch: once versioning is switched on, a plain delete keeps the bytes.
+        # A suspended bucket still holds its older versions.
+        versioned = "Status" in await self._client.get_bucket_versioning(Bucket=self._bucket)
+        singly = [key for key in self._rows if versioned or _AWKWARD.search(key)]
+        together = sorted(self._rows.keys() - singly)
+        delete_one = self._delete_versions if versioned else self._delete_object
+        async with asyncio.TaskGroup() as group:
+            for start in range(0, len(together), KEYS_PER_CALL):
+                keys = together[start : start + KEYS_PER_CALL]
+                group.create_task(self._in_turn(keys, partial(self._delete_objects, keys)))
+            for key in singly:
+                group.create_task(self._in_turn([key], partial(delete_one, key)))
+
+    async def _delete_objects(self, keys: Sequence[str]) -> None:
+        self._settle_errors(await self._delete_listed([{"Key": key} for key in keys]), keys)
+
+    async def _delete_object(self, key: str, **version: str) -> None:
+        try:
+            await self._client.delete_object(Bucket=self._bucket, Key=key, **version)
+        except s3.S3_ERRORS as error:
+            if s3.error_code(error) not in _GONE:
+                raise
+
+    async def _delete_versions(self, key: str) -> None:
+        # Keys that merely start with this one sort after it, so the first page shows what is left.
+        more = True
+        while more:
+            page = await self._client.list_object_versions(Bucket=self._bucket, Prefix=key)
+            versions = [
+                {"Key": key, "VersionId": entry["VersionId"]}
+                for entry in (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
+                if entry["Key"] == key
+            ]
+            more = bool(versions and page.get("IsTruncated"))
+            if _AWKWARD.search(key):
+                for version in versions:
+                    await self._delete_object(key, VersionId=version["VersionId"])
+            elif versions and (errors := await self._delete_listed(versions)):
+                self._settle_errors(errors, [key])
+                return
+
+    async def _delete_listed(self, objects: list[dict[str, str]]) -> list[dict[str, str]]:
+        """Failures come key by key, inside a 200."""
+        reply = await self._client.delete_objects(
+            Bucket=self._bucket, Delete={"Objects": objects, "Quiet": True}
+        )
+        return [error for error in reply.get("Errors", ()) if error.get("Code") not in _GONE]
+
+    def _settle_errors(self, errors: Sequence[dict[str, str]], keys: Sequence[str]) -> None:
+        for error in errors:
+            cause = f"{error.get('Code')}: {error.get('Message')}"
+            out = error.get("Code") in s3.OUTAGE_CODES
+            # A failure under a key that was not sent could be anybody's.
+            failed = [error["Key"]] if error.get("Key") in self._rows else keys
+            self._settle(failed, Pause(Outage("s3", cause)) if out else Retry(cause))
+
+    async def _in_turn(self, keys: Sequence[str], call: Callable[[], Awaitable[None]]) -> None:
+        async with self._slots:
+            if self._outage:
+                self._settle(keys, Pause(self._outage))
+            else:
+                await self._attempt(keys, call)
+
+    async def _attempt(self, keys: Sequence[str], call: Callable[[], Awaitable[None]]) -> None:
+        """Settle the keys that `call` itself leaves without an answer."""
+        try:
+            await call()
+        except s3.S3_ERRORS as error:
+            if s3.is_outage(error):
+                self._outage = Outage("s3", error)
+                self._settle(keys, Pause(self._outage))
+            elif s3.error_code(error) == "NoSuchBucket":
+                self._settle_missing_bucket(keys)
+            else:
+                self._settle(keys, Retry(str(error)))
+        else:
+            self._settle(keys, DONE)
+
+    def _settle_missing_bucket(self, keys: Sequence[str]) -> None:
+        cause = f"NoSuchBucket: the bucket {self._bucket} does not exist"
+        for key in keys:
+            for row in self._rows[key]:
+                final = row.retry_count >= MISSING_BUCKET_RETRIES
+                self._batch.settle(row, Fail(cause) if final else Retry(cause))
+
+    def _settle(self, keys: Sequence[str], outcome: Outcome) -> None:
+        for key in keys:
+            for row in self._rows[key]:
+                self._batch.settle(row, outcome)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from datetime import timedelta
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -172,3 +173,16 @@ async def test_read_gives_the_records_between_two_offsets(kafka, make_topic, pro
     await produce(topic, [5], partition=1)
     async with kafka.read(topic, start, end) as batches:
         assert sorted([r.value async for batch in batches for r in batch]) == [b"3", b"4"]
+
+
+@pytest.mark.parametrize(
+    ("config", "longest"),
+    [
+        ({"retention_ms": 60_000, "segment_ms": 30_000}, timedelta(seconds=90)),
+        ({"retention_ms": -1}, None),
+        ({"retention_ms": 2**63 - 1}, None),
+        ({"cleanup_policy": "compact"}, None),
+    ],
+)
+async def test_retention_is_the_longest_that_a_record_can_stay(kafka, make_topic, config, longest):
+    assert await kafka.cluster.retention(make_topic(**config)) == longest

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
 from aiokafka.protocol.metadata import MetadataRequest
@@ -17,6 +19,7 @@ from aftercommit_common.records import Partition, Record
 from aftercommit_common.settings import ServiceSettings
 
 Offsets = dict[Partition, int]
+_CENTURY_MS = 100 * 365 * 86_400_000
 
 
 class Cluster:
@@ -86,6 +89,21 @@ class Cluster:
                 member["member_assignment"]
             ).partitions()
         }
+
+    async def retention(self, topic: str) -> timedelta | None:
+        """The longest that a record can stay, or None for ever. Kafka drops whole segments."""
+        resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+        async with self._connected() as (admin, _):
+            (reply,) = await admin.describe_configs([resource])
+        ((code, message, _, _, entries),) = reply.resources
+        if code:
+            raise Outage("kafka", f"topic {topic}: {message or for_code(code).__name__}")
+        config = {entry[0]: entry[1] for entry in entries}
+        kept_ms = int(config["retention.ms"])
+        longest_ms = kept_ms + int(config.get("segment.ms") or 0)
+        if kept_ms < 0 or "delete" not in config["cleanup.policy"] or longest_ms > _CENTURY_MS:
+            return None
+        return timedelta(milliseconds=longest_ms)
 
     async def create_topic(
         self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]

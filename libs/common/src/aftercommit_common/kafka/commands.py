@@ -34,7 +34,7 @@ def topics() -> None:
 
 
 @topics.command()
-@click.option("--partitions", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--partitions", type=click.IntRange(1), default=6, show_default=True)
 @click.option("--replicas", type=click.IntRange(1), help="Default: the broker's.")
 def create(partitions: int, replicas: int | None) -> None:
     """Create the missing topics. Those that exist are left as they are."""

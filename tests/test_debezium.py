@@ -148,7 +148,6 @@ async def test_update_reaches_clients_on_two_replicas(
                     frames.append(await receive(client))
                 receipt = {"type": "READ", "room_no": room, "public_uuid": str(READER)}
                 assert all(frame.items() >= receipt.items() for frame in frames)
-                print(len(frames))
     assert await consumed(settings["DEAD_LETTER_TOPIC"]) == []
 
 
@@ -177,3 +176,15 @@ def test_idle_table_does_not_hold_back_the_write_ahead_log(from_postgres, databa
         "WHERE database = current_database() AND confirmed_flush_lsn >= %s"
     )
     wait_until(lambda: from_postgres.cursor.execute(released, [written]).rowcount, 120)
+
+
+def test_set_up_refuses_a_table_whose_updates_publishing_would_break(database_url):
+    with psycopg.connect(database_url, autocommit=True) as app:
+        app.execute("CREATE SCHEMA chat; CREATE TABLE chat.message_read_status (is_read boolean)")
+        with pytest.raises(psycopg.errors.RaiseException, match="needs a primary key"):
+            app.execute(script("debezium-postgres"))
+        app.execute("UPDATE chat.message_read_status SET is_read = true")
+
+        app.execute("ALTER TABLE chat.message_read_status REPLICA IDENTITY FULL")
+        app.execute(script("debezium-postgres"))
+        app.execute("UPDATE chat.message_read_status SET is_read = true")

@@ -35,7 +35,6 @@ def failed_check(settings):
     assert "Traceback" not in done.stderr
     assert (settings["KAFKA_PASSWORD"] or "no password") not in done.stdout + done.stderr
     (line,) = [line for line in done.stdout.splitlines() if line.startswith("FAILED")]
-    print(line)
     assert "kafka" in line
     return line.lower()
 

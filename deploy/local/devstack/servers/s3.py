@@ -46,7 +46,6 @@ class S3(Server):
             "s3.port.grpc": self.memory.port("s3-grpc"),
             "s3.port.iceberg": 0,
             "master.telemetry": "false",
-            "master.electionTimeout": "1s",  # After a restart, it elects itself.
             "master.volumeSizeLimitMB": 1024,
             "volume.max": 2000,  # Each bucket takes volumes of its own. They start empty.
             "volume.preStopSeconds": 0,

@@ -2,6 +2,15 @@
 -- The role cannot log in by password until you give it one.
 DO $$
 BEGIN
+    -- Once such a table is published, PostgreSQL refuses the application's own updates to it.
+    IF EXISTS (
+        SELECT FROM pg_class
+        WHERE oid = 'chat.message_read_status'::regclass AND relreplident <> 'f'
+            AND pg_get_replica_identity_index(oid) IS NULL
+    ) THEN
+        RAISE 'the table needs a primary key, or REPLICA IDENTITY FULL, before it is published';
+    END IF;
+
     IF to_regrole('debezium') IS NULL THEN
         CREATE ROLE debezium LOGIN REPLICATION;
     END IF;

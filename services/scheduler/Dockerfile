@@ -18,9 +18,9 @@ COPY deploy/images/ready.py /opt/aftercommit/
 ENV PATH=/opt/aftercommit/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     AFTERCOMMIT_OPS_HOST=0.0.0.0 \
-    AFTERCOMMIT_OPS_PORT=9090
+    AFTERCOMMIT_OPS_PORT=9100
 USER 10001:10001
-EXPOSE 9090
+EXPOSE 9100
 HEALTHCHECK --interval=5s --timeout=5s --start-period=120s \
     CMD ["python", "/opt/aftercommit/ready.py"]
 ENTRYPOINT ["aftercommit-scheduler"]

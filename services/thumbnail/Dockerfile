@@ -18,11 +18,11 @@ COPY deploy/images/ready.py /opt/aftercommit/
 ENV PATH=/opt/aftercommit/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     AFTERCOMMIT_OPS_HOST=0.0.0.0 \
-    AFTERCOMMIT_OPS_PORT=9090 \
+    AFTERCOMMIT_OPS_PORT=9100 \
     AFTERCOMMIT_HOST=0.0.0.0 \
     AFTERCOMMIT_PORT=8080
 USER 10001:10001
-EXPOSE 8080 9090
+EXPOSE 8080 9100
 HEALTHCHECK --interval=5s --timeout=5s --start-period=120s \
     CMD ["python", "/opt/aftercommit/ready.py"]
 ENTRYPOINT ["aftercommit-thumbnail"]

@@ -1,0 +1,1 @@
+"""The steps that compose.yaml runs before the services start."""

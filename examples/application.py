@@ -112,9 +112,10 @@ async def open_application(env: dict[str, str]) -> AsyncIterator[Application]:
         bootstrap = env["KAFKA_BOOTSTRAP"]
         producer = AIOKafkaProducer(bootstrap_servers=bootstrap, enable_idempotence=True)
         consumer = AIOKafkaConsumer("notification.results", bootstrap_servers=bootstrap)
-        for client in (producer, consumer):
-            stack.push_async_callback(client.stop)
-            await client.start()
+        stack.push_async_callback(producer.stop)
+        stack.push_async_callback(consumer.stop)
+        await producer.start()
+        await consumer.start()
         await consumer.seek_to_end()
         database: AsyncConnectionPool[Any] = AsyncConnectionPool(
             env["APP_DATABASE_URL"],

@@ -4,7 +4,7 @@ import hashlib
 import io
 import uuid
 
-import boto3
+import botocore.session
 from PIL import Image
 from yarl import URL
 
@@ -28,7 +28,7 @@ class Documents:
         self._app = app
         self._member = member
         self._headers = {"Authorization": f"Bearer {app.token(member)}"}
-        self._s3 = boto3.client(
+        self._s3 = botocore.session.Session().create_client(
             "s3",
             endpoint_url=app.env["S3_ENDPOINT"],
             aws_access_key_id=app.env["S3_ACCESS_KEY"],
@@ -44,15 +44,15 @@ class Documents:
                 raise Rejected(reply.status, answer["error"])
             return answer
 
-    async def create(self, title: str) -> int:
-        return int((await self.call("POST", "/document", {"title": title}))["docId"])
+    async def create(self, title: str) -> str:
+        return str((await self.call("POST", "/document", {"title": title}))["docId"])
 
-    async def save(self, doc: int) -> int:
+    async def save(self, doc: str) -> int:
         """Return the request token, which only the next save outranks."""
         saved = await self.call("PUT", f"/document/{doc}/save/{uuid.uuid4()}", {})
         return int(saved["thumbnail"]["requestToken"])
 
-    async def upload(self, doc: int, png: bytes, purpose: str = "DOC_THUMBNAIL") -> Json:
+    async def upload(self, doc: str, png: bytes, purpose: str = "DOC_THUMBNAIL") -> Json:
         """Put the image straight into S3, and have the service check it."""
         wanted = {"docId": doc, "contentType": "image/png", "size": len(png), "purpose": purpose}
         slot = await self.call("POST", "/images/upload-url", wanted)
@@ -61,7 +61,7 @@ class Documents:
             reply.raise_for_status()
         return await self.call("POST", f"/images/{slot['imageId']}/complete")
 
-    async def confirm(self, doc: int, request_token: int, image: Json, png: bytes) -> Json:
+    async def confirm(self, doc: str, request_token: int, image: Json, png: bytes) -> Json:
         body = {
             "imageId": image["imageId"],
             "requestToken": request_token,

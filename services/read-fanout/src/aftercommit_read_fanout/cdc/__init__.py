@@ -1,0 +1,1 @@
+"""Debezium change events in, receipts out. No I/O."""

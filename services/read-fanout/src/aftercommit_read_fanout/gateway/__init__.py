@@ -1,0 +1,1 @@
+"""The WebSocket side: from a room's Redis channel to its subscribers' sockets."""

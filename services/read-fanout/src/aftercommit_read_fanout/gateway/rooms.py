@@ -1,0 +1,194 @@
+"""Fan-out: each room's frames to its sockets, with one write per socket per batch."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sized
+from contextlib import suppress
+from typing import Protocol
+
+from aftercommit_common.errors import Outage
+
+from .. import metrics
+from ..store.markers import Markers
+from ..store.state import Phase, Status
+from .backplane import Backplane
+from .view import View
+
+_ROOMS_PER_LOAD = 2000
+_PATIENCE_SECONDS = 5
+"""How long a new subscriber waits for a rebuild before making do with what the gateway has."""
+
+
+class Subscriber(Protocol):
+    write: Callable[[bytes], None]
+    """Raises RuntimeError between a connection's failure and the notice of it."""
+    congested: bool
+
+    @property
+    def subscriptions(self) -> Sized: ...
+
+    def can_queue(self, size: int) -> bool: ...
+
+
+class Room(View):
+    __slots__ = ("_rooms", "held", "live", "loaded", "waiting")
+
+    def __init__(self, number: int, rooms: "Rooms") -> None:
+        super().__init__(number)
+        self._rooms = rooms
+        self.live: set[Subscriber] = set()
+        """Have had a snapshot, and every READ since."""
+        self.waiting: set[Subscriber] = set()
+        """Are owed a snapshot, and get nothing until then."""
+        self.loaded = False
+        self.held: list[bytes] | None = None
+        """Publications that arrive during a load, which may or may not include them."""
+
+    def on_subscribed(self) -> None:
+        self._rooms.reload(self)
+
+    def on_message(self, data: bytes) -> None:
+        if self.held is not None:
+            self.held.append(data)
+        elif self.pending:
+            self.apply(data)
+        else:
+            self.apply(data)
+            if self.pending:
+                self._rooms.flush_soon(self)
+
+
+class Rooms:
+    def __init__(self, backplane: Backplane, markers: Markers) -> None:
+        self._backplane, self._markers = backplane, markers
+        self._rooms: dict[int, Room] = {}
+        self._unflushed: list[Room] = []
+        self._to_load: set[Room] = set()
+        self._load_wanted = asyncio.Event()
+        self._not_loaded: dict[Room, float] = {}
+        self._epoch = ""
+        metrics.ROOMS.set_function(lambda: len(self._rooms))
+
+    def join(self, number: int, subscriber: Subscriber) -> None:
+        """The subscriber gets a SNAPSHOT as soon as there is one, also if it had joined already."""
+        if (room := self._rooms.get(number)) is None:
+            room = self._rooms[number] = Room(number, self)
+            self._backplane.watch(number, room)
+        self._flush()
+        room.live.discard(subscriber)
+        room.waiting.add(subscriber)
+        self.catch_up(number, subscriber)
+
+    def leave(self, number: int, subscriber: Subscriber) -> None:
+        if (room := self._rooms.get(number)) is None:
+            return
+        room.live.discard(subscriber)
+        room.waiting.discard(subscriber)
+        if not room.live and not room.waiting:
+            del self._rooms[number]
+            self._to_load.discard(room)
+            self._not_loaded.pop(room, None)
+            self._backplane.unwatch(number)
+
+    def catch_up(self, number: int, subscriber: Subscriber) -> None:
+        """Sends the snapshot that the subscriber is owed, if any, and if it can take one."""
+        room = self._rooms.get(number)
+        if room and room.loaded and subscriber in room.waiting and not subscriber.congested:
+            self._flush()  # or the READs that the snapshot includes would follow it
+            room.waiting.remove(subscriber)
+            room.live.add(subscriber)
+            metrics.SNAPSHOTS.inc()
+            with suppress(RuntimeError):
+                subscriber.write(room.snapshot())
+
+    def flush_soon(self, room: Room) -> None:
+        """Flushes once everything that has already arrived from Redis is applied."""
+        if not self._unflushed:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unflushed.append(room)
+
+    def reload(self, room: Room) -> None:
+        self._to_load.add(room)
+        self._load_wanted.set()
+
+    def on_status(self, status: Status) -> None:
+        """Reloads every room after a rebuild, and retries those that could not be loaded."""
+        if status.phase is Phase.READY:
+            for room in self._not_loaded if status.epoch == self._epoch else self._rooms.values():
+                self.reload(room)
+            self._epoch = status.epoch
+        elif status.phase is Phase.MARKERS:
+            for room, since in self._not_loaded.items():
+                if not room.loaded and time.monotonic() - since > _PATIENCE_SECONDS:
+                    self._serve(room)
+
+    async def run(self) -> None:
+        """Loads rooms in batches. A room is loaded only after its channel is subscribed."""
+        while True:
+            if not self._to_load:
+                self._load_wanted.clear()
+                await self._load_wanted.wait()
+                continue
+            rooms = [self._to_load.pop() for _ in range(min(len(self._to_load), _ROOMS_PER_LOAD))]
+            for room in rooms:
+                room.held = []
+            try:
+                stored = await self._markers.load([room.number for room in rooms])
+            except Outage:
+                stored = {}
+            self._flush()
+            for room in rooms:
+                if self._rooms.get(room.number) is room:
+                    self._finish_load(room, stored.get(room.number))
+
+    def _finish_load(self, room: Room, data: bytes | None) -> None:
+        held, room.held = room.held or (), None
+        if data is None:
+            self._not_loaded.setdefault(room, time.monotonic())
+        else:
+            self._not_loaded.pop(room, None)
+            room.load(data)
+            room.waiting |= room.live
+            room.live.clear()
+            self._serve(room)
+        for publication in held:
+            room.on_message(publication)
+
+    def _serve(self, room: Room) -> None:
+        room.loaded = True
+        for subscriber in list(room.waiting):
+            self.catch_up(room.number, subscriber)
+
+    def _flush(self) -> None:
+        if not self._unflushed:
+            return
+        rooms, self._unflushed = self._unflushed, []
+        several = len(rooms) > 1
+        gathered: dict[Subscriber, list[bytes]] = {}
+        deliveries = 0
+        for room in rooms:
+            data = b"".join(room.pending)
+            behind = []
+            for subscriber in room.live:
+                if subscriber.congested and not subscriber.can_queue(len(data)):
+                    behind.append(subscriber)
+                elif several and len(subscriber.subscriptions) > 1:
+                    gathered.setdefault(subscriber, []).append(data)
+                else:
+                    try:  # noqa: SIM105 (suppress() would cost a tenth of the write)
+                        subscriber.write(data)
+                    except RuntimeError:
+                        pass
+            if behind:
+                room.live.difference_update(behind)
+                room.waiting.update(behind)
+                metrics.SLOW_CLIENTS.inc(len(behind))
+            deliveries += len(room.pending) * len(room.live)
+            room.pending.clear()
+            metrics.COMMIT_TO_SOCKET.observe(max(0, time.time() - room.committed_ms / 1000))
+        for subscriber, parts in gathered.items():
+            try:  # noqa: SIM105
+                subscriber.write(b"".join(parts))
+            except RuntimeError:
+                pass
+        metrics.DELIVERIES.inc(deliveries)

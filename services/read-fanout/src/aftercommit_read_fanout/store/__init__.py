@@ -1,0 +1,1 @@
+"""What read-fanout keeps in Redis."""

@@ -1,0 +1,32 @@
+"""What every batch of calls to FCM leaves behind: counts, and devices to retire."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aftercommit_common.database import Database
+from aftercommit_scheduler import fcm, metrics, roster
+from aftercommit_scheduler.statements import alone
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.outcomes: list[fcm.Outcome] = []
+        self.dead: set[str] = set()
+
+    def add(self, result: fcm.Result, device_key: str | None) -> None:
+        self.outcomes.append(result.outcome)
+        if device_key and result.outcome is fcm.Outcome.DEAD_TOKEN:
+            self.dead.add(device_key)
+
+
+@asynccontextmanager
+async def tallied(database: Database, call: str) -> AsyncIterator[Tally]:
+    """A dead device that a crash keeps from being retired is met, and retired, the next time."""
+    tally = Tally()
+    yield tally
+    for outcome, count in Counter(tally.outcomes).items():
+        metrics.FCM_CALLS.labels(call, outcome.value).inc(count)
+    if tally.dead:
+        async with alone(database) as connection:
+            metrics.RETIRED.inc(await roster.retire(connection, tally.dead))

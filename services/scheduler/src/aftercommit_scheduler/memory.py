@@ -1,0 +1,64 @@
+"""Forgetting what no replay of the commands topic can bring up again."""
+
+import asyncio
+from datetime import timedelta
+
+import structlog
+
+from aftercommit_common.database import Database
+from aftercommit_common.errors import Outage
+from aftercommit_scheduler.retention import retention_of
+from aftercommit_scheduler.settings import Settings
+
+PURGE_ROWS = 5000
+_INTERVAL_SECONDS = 600
+_MARGIN = timedelta(days=1)
+
+log = structlog.get_logger()
+
+_OLD = "changed_at < now() - %(memory)s"
+_NO_UNSENT = "NOT EXISTS (SELECT FROM audiences a WHERE a.group_id = t.group_id)"
+_FORGETTABLE = [
+    ("messages", "status = 'DONE' AND done_at < now() - %(memory)s"),
+    ("messages", "status = 'FAILED' AND done_at < now() - %(memory)s"),
+    ("cancels", _OLD),
+    ("devices", f"address IS NULL AND {_OLD}"),
+    # While a group is in use it remembers who left, for messages that are about them.
+    (
+        "memberships",
+        f"""NOT active AND {_OLD} AND {_NO_UNSENT} AND NOT EXISTS (
+            SELECT FROM memberships m WHERE m.group_id = t.group_id AND m.active)""",
+    ),
+    (
+        "groups",
+        f"""{_OLD} AND {_NO_UNSENT}
+            AND NOT EXISTS (SELECT FROM memberships m WHERE m.group_id = t.group_id)""",
+    ),
+]
+
+
+async def keep_purging(database: Database, settings: Settings) -> None:
+    """Forgets nothing while the topic's retention is unknown, or has no end."""
+    while True:
+        try:
+            retention = await retention_of(settings, settings.commands_topic)
+            if retention is not None:
+                memory = max(timedelta(days=settings.remember_days), retention + _MARGIN)
+                await purge(database, memory)
+        except Outage as outage:
+            log.warning("purge_skipped", cause=str(outage))
+        await asyncio.sleep(_INTERVAL_SECONDS)
+
+
+async def purge(database: Database, memory: timedelta) -> None:
+    """Safe beside intake, which renews `changed_at` on each row that a command names."""
+    for table, condition in _FORGETTABLE:
+        statement = f"""
+            DELETE FROM {table} WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM {table} t WHERE {condition}
+                LIMIT {PURGE_ROWS} FOR UPDATE OF t SKIP LOCKED))
+        """
+        purged = PURGE_ROWS
+        while purged == PURGE_ROWS:
+            async with database.connection() as connection:
+                purged = (await connection.execute(statement, {"memory": memory})).rowcount

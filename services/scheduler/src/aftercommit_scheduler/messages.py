@@ -1,0 +1,146 @@
+"""Scheduling and dismissing messages. Everything here runs inside `statements.alone`."""
+
+from aftercommit_common.database import Connection
+from aftercommit_common.outbox import reopen
+from aftercommit_scheduler.changes import RosterChange, Schedule
+from aftercommit_scheduler.statements import json_list, run
+
+_GIVEN = """json_to_recordset(%(schedules)s::json) AS given (
+    message_id text, stamp bigint[], send_at timestamptz, expires_at timestamptz, push text,
+    group_id text, member_id text, topic text, about_member_id text, traceparent text)"""
+_CONTENT = "group_id, member_id, topic, about_member_id, send_at, expires_at, push, traceparent"
+
+# A message is never due before it was taken in, so the wait for intake covers every command
+# that was produced ahead of it, however far back its send_at lies.
+_INSERT = f"""
+    INSERT INTO messages (message_id, issued, first_issued, due_at, {_CONTENT})
+    SELECT message_id, stamp, stamp, greatest(send_at, now()), {_CONTENT} FROM {_GIVEN}
+    ON CONFLICT (message_id) DO NOTHING
+    RETURNING message_id
+"""
+
+_KEEP_HISTORY = f"""
+    WITH given AS MATERIALIZED (SELECT * FROM {_GIVEN}), other AS (
+        INSERT INTO other_audiences
+        SELECT DISTINCT t.id, audience.*
+        FROM given,
+            LATERAL (SELECT * FROM messages WHERE message_id = given.message_id OFFSET 0) t,
+            LATERAL (VALUES (given.group_id, given.member_id, given.about_member_id),
+                (t.group_id, t.member_id, t.about_member_id)) audience
+        WHERE t.status <> 'DONE' AND (given.group_id, given.member_id, given.about_member_id)
+            IS DISTINCT FROM (t.group_id, t.member_id, t.about_member_id)
+    )
+    UPDATE messages t SET first_issued = earliest.stamp
+    FROM (SELECT message_id, min(stamp) AS stamp FROM given GROUP BY message_id) earliest
+    WHERE t.message_id = earliest.message_id AND earliest.stamp < t.first_issued
+"""
+
+_RESCHEDULE = f"""
+    UPDATE messages t
+    SET ({_CONTENT}) = (latest.{_CONTENT.replace(", ", ", latest.")}),
+        issued = latest.stamp, waiting_since = NULL,
+        {reopen(due_at="greatest(latest.send_at, now())")}
+    FROM (SELECT DISTINCT ON (message_id) * FROM {_GIVEN} ORDER BY message_id, stamp DESC) latest
+    WHERE t.message_id = latest.message_id AND latest.stamp > t.issued
+        AND t.done_at IS NULL AND t.dismissal IS NULL
+"""
+
+_CANCEL = f"""
+    INSERT INTO cancels (message_id) SELECT DISTINCT unnest({json_list("ids")})
+    ON CONFLICT (message_id) DO UPDATE SET changed_at = now()
+"""
+
+# Marks, among the messages that a batch names or whose audience it removes, those that must not
+# be sent. The rule reads only stored stamps, so it does not matter which side arrived last.
+_MARK = f"""
+    WITH removals AS MATERIALIZED (
+        SELECT * FROM json_to_recordset(%(removals)s::json)
+            AS removal (type text, group_id text, member_id text)
+    ), suspects AS MATERIALIZED (
+        SELECT id FROM messages WHERE message_id = ANY ({json_list("ids")})
+        UNION
+        SELECT hit.id FROM removals r, LATERAL (
+            SELECT id FROM audiences WHERE r.type = 'group.close' AND group_id = r.group_id
+            UNION ALL
+            SELECT id FROM audiences WHERE r.type = 'group.leave'
+                AND group_id = r.group_id AND about_member_id = r.member_id
+            UNION ALL
+            SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND member_id = r.member_id
+            UNION ALL
+            SELECT id FROM audiences
+            WHERE r.type = 'member.withdraw' AND about_member_id = r.member_id
+            OFFSET 0) hit
+    ), verdicts AS MATERIALIZED (
+        SELECT t.id, coalesce(
+            (SELECT 'cancelled' FROM cancels c WHERE c.message_id = t.message_id),
+            (SELECT max(removal.reason)
+             FROM (SELECT t.group_id, t.member_id, t.about_member_id
+                   UNION ALL
+                   SELECT group_id, member_id, about_member_id FROM other_audiences o
+                   WHERE o.id = t.id) a,
+                 LATERAL (
+                    SELECT 'member_withdrawn', withdrawn FROM withdrawals
+                    WHERE member_id IN (a.member_id, a.about_member_id)
+                    UNION ALL
+                    SELECT 'group_closed', closed FROM groups WHERE group_id = a.group_id
+                    UNION ALL
+                    SELECT 'member_left', departed FROM memberships
+                    WHERE group_id = a.group_id AND member_id = a.about_member_id
+                    OFFSET 0) removal (reason, stamp)
+             WHERE NOT outlives(t.first_issued, removal.stamp))) AS dismissal
+        FROM messages t
+        WHERE t.id = ANY (ARRAY(SELECT id FROM suspects))
+            AND t.status <> 'DONE' AND t.dismissal IS NULL
+    )
+    UPDATE messages t SET dismissal = v.dismissal FROM verdicts v
+    WHERE t.id = v.id AND v.dismissal IS NOT NULL
+    RETURNING t.message_id
+"""
+
+_MARKED = f"message_id = ANY ({json_list('ids')}) AND done_at IS NULL"
+
+_FINISH_UNSENT = f"""
+    UPDATE messages
+    SET status = 'DONE', ending = 'DISMISSED', reason = dismissal, done_at = now(),
+        version = version + 1
+    WHERE {_MARKED} AND lease_until IS NULL AND NOT outcome_unknown AND reached = '{{}}'
+    RETURNING message_id
+"""
+
+# Only the sender can tell how a message ends that is, or may have been, on its way.
+_HAND_TO_SENDER = f"UPDATE messages t SET {reopen()} WHERE {_MARKED}"
+
+
+async def schedule(connection: Connection, schedules: list[Schedule]) -> set[str]:
+    """Store each message's latest version. Gives the ids that were scheduled more than once."""
+    new = set(await run(connection, _INSERT, schedules=schedules))
+    repeated = set()
+    for each in schedules:
+        if each.message_id in new:
+            new.remove(each.message_id)
+        else:
+            repeated.add(each.message_id)
+    if versions := [each for each in schedules if each.message_id in repeated]:
+        await run(connection, _KEEP_HISTORY, schedules=versions)
+        await run(connection, _RESCHEDULE, schedules=versions)
+    return repeated
+
+
+async def cancel(connection: Connection, message_ids: list[str]) -> None:
+    await run(connection, _CANCEL, ids=message_ids)
+
+
+async def dismiss(
+    connection: Connection, message_ids: list[str], roster: list[RosterChange]
+) -> list[str]:
+    """Dismiss what the batch's commands have doomed. Gives the ids that are DISMISSED already."""
+    removals = [c for c in roster if c.type in ("group.close", "group.leave", "member.withdraw")]
+    if not (message_ids or removals):
+        return []
+    marked = await run(connection, _MARK, ids=message_ids, removals=removals)
+    if not marked:
+        return []
+    finished = await run(connection, _FINISH_UNSENT, ids=marked)
+    if len(finished) < len(marked):
+        await run(connection, _HAND_TO_SENDER, ids=marked)
+    return finished

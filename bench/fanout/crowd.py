@@ -5,6 +5,7 @@ keeps the bytes. What it received is checked, and timed, after the clock has sto
 """
 
 import asyncio
+import json
 import os
 import re
 import select
@@ -13,7 +14,7 @@ import struct
 import time
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -74,6 +75,11 @@ class Client:
             start = body + length
         self.partial = data[start:]
         return data[:start]
+
+    def snapshot(self) -> dict[str, int]:
+        """The markers in the SNAPSHOT that admitted this client to read-fanout."""
+        reads = json.loads(b"[" + self.chunks[0].partition(b'"reads":[')[2].removesuffix(b"}"))
+        return {read["public_uuid"]: read["message_no"] for read in reads}
 
     def _control(self, kind: int, payload: bytes) -> None:
         if kind == PING:
@@ -207,7 +213,3 @@ class Crowd:
             for chunk, arrived in zip(client.chunks, client.arrivals, strict=True):
                 for message in MESSAGE_NO.findall(chunk):
                     yield int(message), arrived
-
-
-def percentile(ordered: Sequence[float], share: float) -> float:
-    return ordered[min(int(len(ordered) * share), len(ordered) - 1)]

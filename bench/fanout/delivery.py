@@ -81,7 +81,10 @@ async def run(bench: Bench, opener: Opener, load: Load) -> Figures:
 
 
 async def _compare(bench: Bench, load: Load, *, with_floor: bool = False) -> Comparison:
-    full = {OURS: aftercommit, rivals.CENTRIFUGO: partial(rivals.centrifugo, runtime=GO_RUNTIME)}
+    full: dict[str, Opener] = {
+        OURS: aftercommit,
+        rivals.CENTRIFUGO: partial(rivals.centrifugo, runtime=GO_RUNTIME),
+    }
     if with_floor:
         full[rivals.FLOOR] = rivals.bare_writes
     shorter = replace(load, rounds=max(load.rounds // 4, 1))

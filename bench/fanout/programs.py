@@ -11,6 +11,7 @@ from devstack.console import progress
 from devstack.folders import TOOLS, locked
 
 CENTRIFUGO = "github.com/centrifugal/centrifugo/v6@v6.9.1"
+NCHAN_MODULE = "usr/lib/nginx/modules/ngx_nchan_module.so"
 
 
 def centrifugo() -> Path:
@@ -37,5 +38,11 @@ def nchan() -> Path | None:
             unpacked = Path(scratch) / "root"
             for package in Path(scratch).glob("*.deb"):
                 subprocess.run(["dpkg-deb", "--extract", package, unpacked], check=True)
+            # The module insists on a folder under /var, whatever the configuration says. A relative
+            # name of the same length in our copy keeps it inside the run's own folder.
+            module = unpacked / NCHAN_MODULE
+            module.write_bytes(
+                module.read_bytes().replace(b"/var/lib/nginx/body", b"nchan-message-files")
+            )
             unpacked.rename(folder)
     return folder

@@ -23,12 +23,12 @@ CENTRIFUGO = "Centrifugo"
 FLOOR = "bare socket writes"
 
 NGINX = """
-load_module {root}/usr/lib/nginx/modules/ngx_nchan_module.so;
+load_module {module};
 daemon off; worker_processes 1; pid nginx.pid; error_log stderr;
 events {{ worker_connections 12000; }}
 http {{
   access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
-  uwsgi_temp_path tmp; scgi_temp_path tmp; nchan_message_temp_path tmp;
+  uwsgi_temp_path tmp; scgi_temp_path tmp;
   server {{
     listen 127.0.0.1:{port} backlog=4096;
     location ~ ^/sub/(\\d+)$ {{
@@ -50,7 +50,7 @@ async def _listening(server: Process, port: int) -> None:
 
 @asynccontextmanager
 async def centrifugo(
-    box: Sandbox, runtime: Sequence[str], *, engine: str = "redis", by_room: bool = True
+    box: Sandbox, runtime: Sequence[str], *, engine: str = "redis", by_room: bool = False
 ) -> AsyncIterator[Gateway]:
     """`runtime` holds Go's settings. Unless `by_room`, a room's receipts use all partitions."""
     port, topic, bootstrap = free_port(), box.topic(PARTITIONS), box.stack.kafka.bootstrap
@@ -154,7 +154,8 @@ async def nchan(box: Sandbox, root: Path) -> AsyncIterator[Gateway]:
         return send
 
     with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "nginx.conf").write_text(NGINX.format(root=root, port=port))
+        config = NGINX.format(module=root / programs.NCHAN_MODULE, port=port)
+        (Path(folder) / "nginx.conf").write_text(config)
         options = ["-p", folder, "-c", "nginx.conf", "-e", "stderr"]
         server = box.spawn([root / "usr" / "sbin" / "nginx", *options])
         await _listening(server, port)

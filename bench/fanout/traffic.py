@@ -105,10 +105,15 @@ _SCHEMA = _compact(
 )
 
 
+def batch_in(batch: int) -> int:
+    """Applications fill the column with the clock, in milliseconds."""
+    return 1_800_000_000_000 + batch
+
+
 def change_event(receipt: Receipt, batch: int, *, with_schema: bool = False) -> bytes:
     """The record that Debezium's PostgreSQL connector emits when this row is marked read."""
     room, message, reader = receipt
-    at, lsn = 1_800_000_000_000 + batch, 25_000_000 + 128 * message
+    at, lsn = batch_in(batch), 25_000_000 + 128 * message
     stamps = f'"ts_us":{at}327,"ts_ns":{at}327000'
     payload = (
         f'{{"before":null,"after":{{"read_no":{message},"room_no":{room},"message_no":{message},'

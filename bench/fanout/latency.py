@@ -1,0 +1,99 @@
+"""5,000 sockets in rooms of 50, and receipts for rooms picked at random. The peer's peak is the
+rate at which it works off a backlog of them. Receipts are then sent every 10 ms at half of that
+rate, whether or not the server keeps up, and again at a twentieth. Every delivery is timed, from
+the moment its receipt was due to go to Kafka until it was read from the socket.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterable
+from functools import partial
+
+from bench.fanout import rivals
+from bench.fanout.crowd import Crowd
+from bench.fanout.delivery import Load, seated
+from bench.fanout.gateways import Gateway, Opener, aftercommit
+from bench.fanout.traffic import Readers, Receipt
+from bench.harness import OURS, Bench, Comparison, Figures
+
+P99 = "p99 ms"
+GO_RUNTIME = ("GOGC=400",)
+TICK_SECONDS = 0.01
+NEVER_THE_SAME_READER = 10**9
+
+
+def latencies(crowd: Crowd, sent_at: dict[int, float]) -> Figures:
+    """Percentiles over every delivery, given when each message was sent."""
+    ordered = sorted(arrived - sent_at[message] for message, arrived in crowd.arrivals())
+    return {
+        "p50 ms": 1000 * ordered[len(ordered) // 2],
+        P99: 1000 * ordered[len(ordered) * 99 // 100],
+    }
+
+
+def _at_random(readers: Readers, load: Load, counts: Iterable[int]) -> list[list[Receipt]]:
+    rooms = random.Random(1)
+    return [
+        [readers.read(room) for room in rooms.choices(load.room_numbers, k=count)]
+        for count in counts
+    ]
+
+
+async def _peak(bench: Bench, opener: Opener, load: Load) -> Figures:
+    readers = Readers(NEVER_THE_SAME_READER)
+    async with seated(bench, opener, load, readers) as (gateway, crowd):
+        [backlog] = _at_random(readers, load, [bench.size(20_000, 200)])
+        send = gateway.prepare(backlog)
+        started = time.perf_counter()
+        await send()
+        await crowd.until(len(backlog) * load.room_size)
+        elapsed = time.perf_counter() - started
+        crowd.verify(backlog)
+    return {"receipts per second": len(backlog) / elapsed}
+
+
+async def _paced(
+    gateway: Gateway, crowd: Crowd, ticks: list[list[Receipt]], room_size: int
+) -> Figures:
+    sends = [gateway.prepare(receipts) for receipts in ticks]
+    crowd.forget()
+    started = time.perf_counter() + TICK_SECONDS
+    for tick, send in enumerate(sends):
+        await asyncio.sleep(started + tick * TICK_SECONDS - time.perf_counter())
+        await send()
+    await crowd.until(sum(map(len, ticks)) * room_size)
+    crowd.verify(receipt for receipts in ticks for receipt in receipts)
+    due = {
+        receipt.message: started + tick * TICK_SECONDS
+        for tick, receipts in enumerate(ticks)
+        for receipt in receipts
+    }
+    return latencies(crowd, due)
+
+
+async def _run(bench: Bench, opener: Opener, load: Load, peak: float) -> Figures:
+    readers = Readers(NEVER_THE_SAME_READER)
+    async with seated(bench, opener, load, readers) as (gateway, crowd):
+
+        async def at(share: float, ticks: int) -> Figures:
+            per_tick = max(round(share * peak * TICK_SECONDS), 1)
+            receipts = _at_random(readers, load, [per_tick] * ticks)
+            offered = {"deliveries per second": per_tick * load.room_size / TICK_SECONDS}
+            return offered | await _paced(gateway, crowd, receipts, load.room_size)
+
+        light = await at(1 / 20, bench.size(200, 10))
+        half = await at(1 / 2, bench.size(300, 10))
+    return half | {f"{name}, at a twentieth": light[name] for name in ("p50 ms", P99)}
+
+
+async def measure(bench: Bench) -> Comparison:
+    load = bench.size(Load(100, 50), Load(4, 50))
+    peer = partial(rivals.centrifugo, runtime=GO_RUNTIME)
+    peaks = await bench.alternate({"peak": partial(_peak, bench, peer, load)})
+    [peak] = peaks["peak"].values()
+    openers: dict[str, Opener] = {OURS: aftercommit, rivals.CENTRIFUGO: peer}
+    table = await bench.alternate(
+        {name: partial(_run, bench, opener, load, peak) for name, opener in openers.items()}
+    )
+    return Comparison(table[OURS][P99], table[rivals.CENTRIFUGO][P99], table)

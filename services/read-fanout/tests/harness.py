@@ -35,7 +35,7 @@ def new_member():
 
 def token(rooms=(), member="member", secret=SECRET, **claims):
     now = int(time.time())
-    claims = {"sub": member, "iat": now, "exp": now + 3600, "rooms": list(rooms)} | claims
+    claims = {"sub": member, "iat": now, "exp": now + 3600, "rooms": rooms} | claims
     return jwt.encode({k: v for k, v in claims.items() if v is not None}, secret, "HS256")
 
 

@@ -12,6 +12,7 @@ from .harness import (
     ANN,
     BOB,
     SAMPLES,
+    Deployment,
     change,
     metric_reaches,
     new_member,
@@ -197,3 +198,17 @@ async def test_a_client_that_does_not_read_delays_nobody_and_catches_up_by_snaps
     # All that was ever queued for it, the kernel's share included, at about 100 bytes a READ.
     assert len(slow.reads) < 7500
     await pair.settle(slow, room)
+
+
+async def test_expired_markers_leave_the_snapshots_of_a_room_that_is_still_watched(
+    sandbox, redis_url, watch
+):
+    deployment, room = Deployment(sandbox, redis_url, MARKER_TTL_SECONDS=2), new_room()
+    client = await watch(deployment.start().ready(), room)
+    await deployment.produce(change(room, 5))
+    await client.until(lambda: client.reads)
+
+    async def expired():
+        return await client.subscribe(room) == {}
+
+    await eventually(expired)

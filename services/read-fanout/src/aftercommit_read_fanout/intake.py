@@ -51,9 +51,9 @@ class Intake:
                 if publish:
                     metrics.MARKERS_RAISED.inc(risen)
                 return decoded
-            while not await self._refresh():
-                if time.monotonic() > give_up_at:
-                    raise Outage("redis", "revocations are being rebuilt")
+            if time.monotonic() > give_up_at:
+                raise Outage("redis", "revocations are being rebuilt")
+            if not await self._refresh():
                 await asyncio.sleep(0.1)
 
     async def store_member_events(

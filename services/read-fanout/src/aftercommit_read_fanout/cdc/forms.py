@@ -76,7 +76,7 @@ def _classify(body: Any, headers: Headers) -> Found:
         raise Refused(f"the value is not a JSON object: {_USE_JSON}")
     if "specversion" in body and "data" in body:
         return _cloud_event(body)
-    if "op" in body and ("after" in body or "before" in body or "source" in body):
+    if "op" in body and ("after" in body or "before" in body):
         source = body.get("source")
         committed_ms = source.get("ts_ms") if isinstance(source, dict) else None
         return Found(_op(body["op"]), body.get("after"), committed_ms)

@@ -31,7 +31,7 @@ class Subscriber(Protocol):
 
 
 class Room(View):
-    __slots__ = ("_rooms", "held", "live", "loaded", "waiting")
+    __slots__ = ("_rooms", "held", "live", "loaded", "loaded_at", "waiting")
 
     def __init__(self, number: int, rooms: "Rooms") -> None:
         super().__init__(number)
@@ -41,6 +41,7 @@ class Room(View):
         self.waiting: set[Subscriber] = set()
         """Are owed a snapshot, and get nothing until then."""
         self.loaded = False
+        self.loaded_at = 0.0
         self.held: list[bytes] | None = None
         """Publications that arrive during a load, which may or may not include them."""
 
@@ -74,6 +75,10 @@ class Rooms:
         if (room := self._rooms.get(number)) is None:
             room = self._rooms[number] = Room(number, self)
             self._backplane.watch(number, room)
+        elif room.loaded and time.monotonic() - room.loaded_at > self._markers.ttl_seconds / 7:
+            # Redis announces no expiry, so newcomers are not served from an old copy.
+            room.loaded = False
+            self.reload(room)
         self._flush()
         room.live.discard(subscriber)
         room.waiting.add(subscriber)
@@ -155,7 +160,7 @@ class Rooms:
             room.on_message(publication)
 
     def _serve(self, room: Room) -> None:
-        room.loaded = True
+        room.loaded, room.loaded_at = True, time.monotonic()
         for subscriber in list(room.waiting):
             self.catch_up(room.number, subscriber)
 

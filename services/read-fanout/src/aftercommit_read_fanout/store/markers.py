@@ -38,7 +38,7 @@ def first_commit_ms(data: bytes) -> int:
 class Markers:
     def __init__(self, client: Client, ttl_seconds: int) -> None:
         self._client = client
-        self._ttl_ms = ttl_seconds * 1000
+        self.ttl_seconds = ttl_seconds
 
     async def raise_to(
         self, receipts: Receipts, *, epoch: str, withdrawals: int, publish: bool
@@ -62,8 +62,9 @@ class Markers:
                 if len(batch) > 2 * _READERS_PER_CALL:
                     full.append((bucket, batch))
                     batches[bucket] = []
+            terms = (epoch, withdrawals, self.ttl_seconds, int(publish))
             calls: list[Call] = [
-                (bucket, (epoch, withdrawals, self._ttl_ms, int(publish), msgpack.encode(batch)))
+                (bucket, (*terms, msgpack.encode(batch)))
                 for bucket, batch in (*full, *enumerate(batches))
                 if batch
             ]

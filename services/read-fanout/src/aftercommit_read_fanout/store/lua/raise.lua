@@ -1,5 +1,5 @@
 -- Raises markers and publishes those that rose.
--- ARGV: epoch, withdrawals known to the caller, TTL in ms, '1' to publish,
+-- ARGV: epoch, withdrawals known to the caller, TTL in seconds, '1' to publish,
 --       and a MessagePack array of: room key, n, n readers, n markers, room key, ...
 -- Returns how many rose, or -1, having done nothing, if the caller is behind on the state.
 local call, sub = redis.call, string.sub
@@ -8,7 +8,9 @@ if state[1] ~= ARGV[1] or state[2] == 'revocations' or count('withdrawals') > to
   return -1
 end
 
-local ttl, publish, batch = ARGV[3], ARGV[4] == '1', cmsgpack.unpack(ARGV[5])
+-- Only a rebuild that is still under way may be silent: its end makes the gateways reload.
+local publish = ARGV[4] == '1' or state[2] == 'ready'
+local ttl, batch = ARGV[3], cmsgpack.unpack(ARGV[5])
 local writes, news = {}, {}
 local at, size, total = 1, #batch, 0
 while at < size do
@@ -29,7 +31,7 @@ while at < size do
   end
   if written > 0 then
     call('HSET', room, unpack(writes, 1, written))
-    call('PEXPIRE', room, ttl)
+    call('EXPIRE', room, ttl)
   end
   if risen > 0 and publish then
     call('SPUBLISH', room, risen == 2 and news[1] .. news[2] or table.concat(news, '', 1, risen))

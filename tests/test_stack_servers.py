@@ -71,11 +71,11 @@ def test_missing_conda_tool_gets_a_one_line_remedy(tmp_path, monkeypatch):
         tools.environment("redis")
 
 
-def test_member_events_are_kept_for_ever_and_other_topics_for_a_week():
+def test_member_events_are_kept_for_ever_and_other_topics_for_a_week_at_least():
     topics = yaml.safe_load((DEFINITIONS / "topics.yaml").read_text())["topics"]
     retention = {topic["name"]: int(topic["config"]["retention.ms"]) for topic in topics}
     assert retention.pop("member.events") == -1
-    assert set(retention.values()) == {7 * 24 * 3600 * 1000}
+    assert min(retention.values()) == 7 * 24 * 3600 * 1000
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mysql"])
@@ -83,3 +83,12 @@ def test_shipped_connector_writes_to_a_defined_topic(kind):
     config = json.loads((ROOT / "deploy" / "debezium" / f"{kind}.json").read_text())
     topics = yaml.safe_load((DEFINITIONS / "topics.yaml").read_text())["topics"]
     assert f"{config['topic.prefix']}.{config['table.include.list']}" in [t["name"] for t in topics]
+
+
+def test_reset_refuses_a_folder_that_is_not_a_stack(tmp_path):
+    mine = tmp_path / "services" / "mine.txt"
+    mine.parent.mkdir()
+    mine.write_text("kept")
+    done = run_command([sys.executable, "-m", "devstack", "--folder", tmp_path, "reset"])
+    assert (done.returncode, mine.read_text()) == (2, "kept")
+    assert "holds other files" in done.stderr

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from devstack.console import StackError
-from devstack.folders import RUN
+from devstack.folders import PRIVATE, RUN, remove
 from devstack.process import Process
 from devstack.service import environment
 from devstack.stack import shared_stack
@@ -24,7 +24,13 @@ from devstack.wiring import REPLICAS
 )
 @click.pass_context
 def main(context: click.Context, folder: Path) -> None:
-    context.obj = System(folder)
+    context.obj = system = System(folder)
+    if system.folder != RUN and not system.lock.exists():
+        # `reset` deletes folders with ordinary names, such as `services`.
+        if any(system.folder.glob("*")):
+            raise click.BadParameter("it holds other files: name a new one", param_hint="--folder")
+        system.folder.mkdir(parents=True, exist_ok=True)
+        system.lock.touch()
 
 
 @main.command()
@@ -95,10 +101,14 @@ def test_servers(action: str) -> None:
         stack.start(
             "kafka", "connect", "postgres", "mysql", "mongo", "s3", "redis", "redis_cluster"
         )
-    elif action == "down":
+        return
+    for record in list(PRIVATE.rglob("process.json")):  # Left by a test run that was killed.
+        Process(record.parent).end(patience_seconds=0)
+    if action == "down":
         stack.stop()
     else:
         stack.erase()
+        remove(PRIVATE)
 
 
 def _known(system: System) -> dict[str, Process]:

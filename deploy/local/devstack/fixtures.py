@@ -9,9 +9,10 @@ from functools import partial
 import pytest
 from aiokafka import ConsumerRecord
 
-from devstack import topics
+from devstack import tools, topics
 from devstack.buckets import Bucket
-from devstack.folders import RUN
+from devstack.console import StackError
+from devstack.folders import PRIVATE
 from devstack.proxy import Proxy
 from devstack.sandbox import Sandbox
 from devstack.servers.connect import Connect
@@ -26,6 +27,17 @@ _OPEN_SANDBOXES = pytest.StashKey[list[Sandbox]]()
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_OPEN_SANDBOXES] = []
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> None:
+    """Install before the first test, where progress shows and no test's time limit runs."""
+    used = {name for item in session.items for name in getattr(item, "fixturenames", ())}
+    if used & {"stack", "own_stack", "full_stack"} and not session.config.option.collectonly:
+        try:
+            tools.install_servers()
+        except StackError as error:
+            pytest.exit(str(error), 1)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -53,7 +65,7 @@ def stack() -> Iterator[Stack]:
 @pytest.fixture
 def own_stack() -> Iterator[Stack]:
     """Private servers that a test may start, stop and flush."""
-    private = Stack(RUN / "private" / secrets.token_hex(6))
+    private = Stack(PRIVATE / secrets.token_hex(6))
     yield private
     private.erase()
 
@@ -140,7 +152,7 @@ def proxy(sandbox: Sandbox) -> Callable[..., Proxy]:
 @pytest.fixture(scope="session")
 def full_stack() -> Iterator[System]:
     """All that `make up` starts, in a folder of its own."""
-    system = System(RUN / "private" / secrets.token_hex(6))
+    system = System(PRIVATE / secrets.token_hex(6))
     try:
         yield system.up()
     finally:

@@ -13,6 +13,7 @@ LOCAL = Path(__file__).resolve().parents[1]
 ROOT = LOCAL.parents[1]
 TOOLS = ROOT / ".tools"
 RUN = ROOT / ".run"
+PRIVATE = RUN / "private"  # What belongs to one test, and goes with it.
 DEFINITIONS = ROOT / "deploy" / "helm" / "aftercommit" / "files"
 
 _OUTSIDE_PREFIX = "aftercommit-outside-"
@@ -57,4 +58,6 @@ def remove(path: Path) -> None:
             shutil.rmtree(outside)
         path.unlink()
     elif path.exists():
+        for link in [inner for inner in path.rglob("data") if inner.is_symlink()]:
+            remove(link)
         shutil.rmtree(path)

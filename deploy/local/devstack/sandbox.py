@@ -2,16 +2,15 @@
 
 import itertools
 import secrets
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Self
 
 import psycopg
 
 from devstack.buckets import Bucket
 from devstack.connectors import Connector
+from devstack.folders import PRIVATE, remove
 from devstack.proxy import Proxy
 from devstack.server import Server
 from devstack.service import Command, Service, Settings
@@ -82,8 +81,9 @@ class Sandbox:
 
     def spawn(self, command: Command, env: Settings | None = None) -> Service:
         """Start a process. The names in `env` need no AFTERCOMMIT_ prefix."""
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="aftercommit-"))
-        self.services.append(service := Service(Path(folder), command, env))
+        service = Service(PRIVATE / self.name(), command, env)
+        self.services.append(service)
+        self._cleanup.callback(remove, service.folder)
         return service.start()
 
     def proxy(self, target: str, port: int | None = None) -> Proxy:

@@ -67,7 +67,6 @@ class Server(Process, ABC):
     def erase(self) -> None:
         """End the server and delete its data."""
         self.kill()
-        remove(self.data)
         remove(self.folder)
 
     @property

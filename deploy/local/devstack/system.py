@@ -28,6 +28,7 @@ class System:
     def __init__(self, folder: Path | str = RUN) -> None:
         self.folder = Path(folder).resolve()
         self.env_file = self.folder / "env"
+        self.lock = self.folder / "system.lock"
         self.stack = Stack(self.folder / "servers")
         self.wiring = Wiring(self.folder, self.stack)
 
@@ -60,7 +61,7 @@ class System:
 
         Without `services`, the four services are neither migrated nor started.
         """
-        with locked(self.folder / "system.lock"):
+        with locked(self.lock):
             for name, process in self.processes().items():
                 if not process.running:
                     self.wiring.memory(name).forget_taken_ports()
@@ -82,20 +83,23 @@ class System:
 
     def down(self) -> None:
         """Stop all that was started here. Data, ports and secrets stay for the next `up`."""
-        with locked(self.folder / "system.lock"):
+        with locked(self.lock):
             in_parallel(process.end for process in self.processes().values())
             self.stack.stop()
 
     def erase(self) -> None:
         """Stop at once, and delete the data."""
-        with locked(self.folder / "system.lock"):
+        with locked(self.lock):
             in_parallel(partial(p.end, patience_seconds=0) for p in self.processes().values())
             self.stack.erase()
             remove(self.wiring.processes)
-            for file in self.folder.glob("*env"):
-                file.unlink()
-        if self.folder != RUN:
-            remove(self.folder)
+            for file in (self.env_file, *map(self._settings_file, REPLICAS), self.lock):
+                file.unlink(missing_ok=True)
+        if not any(self.folder.iterdir()):
+            self.folder.rmdir()
+
+    def _settings_file(self, service: str) -> Path:
+        return self.folder / f"{service}.env"
 
     def _kafka(self) -> None:
         provision.topics(self.stack.kafka.start().bootstrap)
@@ -148,7 +152,7 @@ class System:
         process.ready(READY_SECONDS, self.wiring.url(name) + path)
 
     def _write_env_files(self) -> None:
-        files = {self.folder / f"{name}.env": self.service_env(name) for name in REPLICAS}
+        files = {self._settings_file(name): self.service_env(name) for name in REPLICAS}
         for file, values in {self.env_file: self.env, **files}.items():
             lines = (f"{key}={shlex.quote(value)}\n" for key, value in values.items())
             write_private(file, "".join(lines))

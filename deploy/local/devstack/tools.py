@@ -17,15 +17,22 @@ from devstack.folders import LOCAL, TOOLS, locked, make_reachable, remove
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
-def environment(name: str, *, unprivileged: bool = False) -> Path:
-    """The prefix that holds environments/<name>.yml. `unprivileged`: root will not run it."""
+def install_servers() -> None:
+    for name in ("java", "postgres", "redis", "mysql", "mongo", "seaweedfs"):
+        environment(name)
+    for folder in sorted((LOCAL / "jars").glob("*/")):
+        jars(folder.name)
+
+
+def environment(name: str) -> Path:
+    """The prefix that holds environments/<name>.yml."""
     pins = LOCAL / "environments" / f"{name}.yml"
 
     def install(prefix: Path) -> None:
         conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
         if conda is None:
             raise StackError("No conda tool found: install micromamba (or mamba or conda).")
-        if unprivileged:
+        if name == "postgres":  # The one program that root leaves to another user.
             prefix = make_reachable(prefix)
         # The conda tools share one package cache, and do not all wait for each other.
         with locked(TOOLS / "conda.lock"):

@@ -20,15 +20,16 @@ topics:
   - name: member.events
     partitions: 3
     config: {retention.ms: "-1"}
+  # A dead letter waits for a person, and holds a whole record plus its cause.
   - name: read-fanout.dead-letters
     partitions: 1
-    config: {retention.ms: "604800000"}
+    config: {retention.ms: "2592000000", max.message.bytes: "8388608"}
   - name: scheduler.dead-letters
     partitions: 1
-    config: {retention.ms: "604800000"}
+    config: {retention.ms: "2592000000", max.message.bytes: "8388608"}
   - name: thumbnail.dead-letters
     partitions: 1
-    config: {retention.ms: "604800000"}
+    config: {retention.ms: "2592000000", max.message.bytes: "8388608"}
   - name: outbox-worker.dead-letters
     partitions: 1
-    config: {retention.ms: "604800000"}
+    config: {retention.ms: "2592000000", max.message.bytes: "8388608"}

@@ -1,6 +1,5 @@
 """MySQL, with the row-based binary log that Debezium reads."""
 
-import getpass
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,7 +46,7 @@ class MySQL(Server):
         mysqld: list[str | Path] = [
             tools.environment("mysql") / "bin" / "mysqld",
             "--no-defaults",
-            f"--user={getpass.getuser()}",
+            "--user=root",  # Lets root start it. For any other user it changes nothing.
             f"--datadir={self.data}",
         ]
         initialised = self.folder / "initialised"

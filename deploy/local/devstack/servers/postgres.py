@@ -29,7 +29,7 @@ class Postgres(Server):
             connection.execute(statement)
 
     def prepare(self) -> Sequence[str | Path]:
-        programs = tools.environment("postgres", unprivileged=True) / "bin"
+        programs = tools.environment("postgres") / "bin"
         initialised = self.folder / "initialised"
         if not (initialised.exists() and self.data.exists()):
             initialised.unlink(missing_ok=True)

@@ -61,10 +61,10 @@ class S3(Server):
     def end(self, number: int = signal.SIGTERM, patience_seconds: float = 30) -> None:
         """Also remove the Unix sockets that it opens beside its ports, and leaves behind."""
         sockets = [
-            Path(connection.laddr)
+            Path(str(connection.laddr))
             for process in self.family()
             for connection in process.net_connections("unix")
-            if isinstance(connection.laddr, str) and connection.laddr.endswith(".sock")
+            if str(connection.laddr).endswith(".sock")
         ]
         super().end(number, patience_seconds)
         for socket in sockets:

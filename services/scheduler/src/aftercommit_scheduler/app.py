@@ -42,4 +42,4 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
         runtime
     )
     results.RELAY.worker(database, kafka, settings).start(runtime)
-    runtime.background("purge", memory.keep_purging(database, settings))
+    runtime.background("purge", memory.keep_purging(database, kafka, settings))

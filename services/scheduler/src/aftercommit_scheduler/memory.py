@@ -7,7 +7,7 @@ import structlog
 
 from aftercommit_common.database import Database
 from aftercommit_common.errors import Outage
-from aftercommit_scheduler.retention import retention_of
+from aftercommit_common.kafka import Kafka
 from aftercommit_scheduler.settings import Settings
 
 PURGE_ROWS = 5000
@@ -37,11 +37,11 @@ _FORGETTABLE = [
 ]
 
 
-async def keep_purging(database: Database, settings: Settings) -> None:
+async def keep_purging(database: Database, kafka: Kafka, settings: Settings) -> None:
     """Forgets nothing while the topic's retention is unknown, or has no end."""
     while True:
         try:
-            retention = await retention_of(settings, settings.commands_topic)
+            retention = await kafka.cluster.retention(settings.commands_topic)
             if retention is not None:
                 memory = max(timedelta(days=settings.remember_days), retention + _MARGIN)
                 await purge(database, memory)

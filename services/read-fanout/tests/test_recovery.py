@@ -163,11 +163,12 @@ async def test_a_consumer_learns_of_a_withdrawal_that_another_replica_handled(
     assert client.reads == []
 
 
-async def test_redis_cluster_carries_receipts_through_the_loss_of_a_node_and_a_moved_slot(
+async def test_redis_cluster_carries_receipts_through_an_emptied_node_a_moved_slot_and_a_restart(
     sandbox, own_stack, watch, connect_to
 ):
     url = own_stack.redis_cluster.start().url
-    deployment, gone = Deployment(sandbox, url), new_member()
+    seed = sandbox.proxy(url)
+    deployment, gone = Deployment(sandbox, seed.url), new_member()
     rooms = [new_room() for _ in range(100)]
     replica, gateway = deployment.start(), deployment.start("gateway")
     replica.ready()
@@ -190,11 +191,16 @@ async def test_redis_cluster_carries_receipts_through_the_loss_of_a_node_and_a_m
     await client.until(lambda: all(client.markers[room] == {ANN: 5} for room in rooms))
     assert await refused(connect_to, gateway, earlier) == 4403
 
+    seed.cut()  # the gateway must reconnect without the node that its URL names
     move_slot(slot, source, target, nodes.values())
     await deployment.produce(*(change(room, 7, BOB) for room in rooms))
     await client.until(lambda: all(client.markers[room] == {ANN: 5, BOB: 7} for room in rooms))
     assert gateway.metric("aftercommit_backplane_gaps_total") >= 1
     await deployment.settle(client, rooms[0])
+
+    own_stack.redis_cluster.nodes[1].restart()
+    await deployment.produce(*(change(room, 8, BOB) for room in rooms))
+    await client.until(lambda: all(client.markers[room] == {ANN: 5, BOB: 8} for room in rooms))
 
 
 def move_slot(slot, source, target, nodes):

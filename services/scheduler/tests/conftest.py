@@ -1,7 +1,11 @@
 import pytest
 
+from aftercommit_common.database import Database, DatabaseSettings
+from aftercommit_common.migrations import migrate
+from aftercommit_scheduler.settings import SCHEMA
 from fcm_standin.plugin import run_stand_in
 from services.scheduler.tests.rig import Rig
+from services.scheduler.tests.store import Stepped
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +31,11 @@ def live(_running):
 def rig(sandbox, fcm):
     """Topics and a database of the test's own, with no replica yet."""
     return Rig(sandbox, fcm)
+
+
+@pytest.fixture
+async def stepped(database_url):
+    settings = DatabaseSettings(database_url=database_url, database_timeout_seconds=60)
+    await migrate(settings, SCHEMA)
+    async with Database(settings, SCHEMA.name) as database:
+        yield Stepped(database)

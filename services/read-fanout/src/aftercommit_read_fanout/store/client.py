@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import random
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from importlib.resources import files
 from typing import Any
 
 from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
@@ -98,21 +100,28 @@ class Client:
         self._url, self._prefix = url, prefix
         self._server: Server | None = None
         self._connecting = asyncio.Lock()
+        self._cluster_nodes: list[ClusterNode] = []
+        """Kept over reconnects, since the node in the URL may be the one that failed."""
 
     @asynccontextmanager
     async def server(self) -> AsyncIterator[Server]:
         """Whatever Redis does wrong inside the block is raised as Outage."""
         server = self._server
         try:
-            server = server or await self._connect()
+            if server is None:
+                async with self._connecting:
+                    server = self._server = self._server or await self._connect()
             yield server
         except _FAILURES as error:
-            if server is self._server:
-                await self.aclose()
+            await self._close(server)
             raise Outage("redis", _cause(error)) from error
 
     async def aclose(self) -> None:
-        server, self._server = self._server, None
+        await self._close(self._server)
+
+    async def _close(self, server: Server | None) -> None:
+        if server is self._server:
+            self._server = None
         if server:
             with suppress(*_FAILURES):
                 await server.redis.aclose()
@@ -124,22 +133,22 @@ class Client:
             "socket_connect_timeout": TIMEOUT_SECONDS,
             "retry": Retry(NoBackoff(), 0),
         }
-        async with self._connecting:
-            if self._server is None:
-                async with Redis.from_url(self._url, **options) as first:
-                    info = await first.info()
-                    database = first.connection_pool.connection_kwargs.get("db", 0)
-                if int(str(info["redis_version"]).partition(".")[0]) < 7:
-                    raise Outage("redis", "sharded pub/sub needs Redis 7 or later")
-                redis: Any
-                if info.get("cluster_enabled"):
-                    redis = await RedisCluster.from_url(self._url, **options).initialize()
-                    layout = Layout.of(self._prefix, 0, _CLUSTER_BUCKETS)
-                else:
-                    redis = Redis.from_url(self._url, **options)
-                    layout = Layout.of(self._prefix, database, 1)
-                self._server = Server(redis, layout, self._prefix)
-            return self._server
+        if not self._cluster_nodes:
+            async with Redis.from_url(self._url, **options) as first:
+                info = await first.info()
+                database = first.connection_pool.connection_kwargs.get("db", 0)
+            if int(str(info["redis_version"]).partition(".")[0]) < 7:
+                raise Outage("redis", "sharded pub/sub needs Redis 7 or later")
+            if not info.get("cluster_enabled"):
+                layout = Layout.of(self._prefix, database, 1)
+                return Server(Redis.from_url(self._url, **options), layout, self._prefix)
+        # Shuffled, so that a node that hangs is not the first to be asked every time.
+        known = random.sample(self._cluster_nodes, len(self._cluster_nodes))
+        cluster = await RedisCluster.from_url(
+            self._url, startup_nodes=known, **options
+        ).initialize()
+        self._cluster_nodes = cluster.get_nodes()
+        return Server(cluster, Layout.of(self._prefix, 0, _CLUSTER_BUCKETS), self._prefix)
 
 
 def _cause(error: Exception) -> str:

@@ -32,9 +32,10 @@ async def test_object_goes_and_the_answer_repeats_the_request(worker):
 
 
 async def test_missing_object_is_done_and_missing_bucket_is_failed(worker):
-    absent = [worker.s3_request("users/none"), worker.s3_request("users/no\\ne")]
+    names = ["none", "no\\ne", "x" * 1000, "x" * 1000 + "\n"]
+    absent = [worker.s3_request(f"users/{name}") for name in names]
     *found, no_bucket = await worker.ask(*absent, worker.s3_request("a", bucket=worker.missing))
-    assert statuses([*found, no_bucket]) == ["DONE", "DONE", "FAILED"]
+    assert statuses([*found, no_bucket]) == ["DONE"] * 4 + ["FAILED"]
     assert "NoSuchBucket" in no_bucket["error"]
 
 
@@ -55,7 +56,7 @@ async def test_key_of_a_folder_deletes_nothing_in_it(worker):
 
 
 async def test_every_version_of_the_exact_key_goes(worker):
-    bucket, keys = worker.versioned, ["doc", "odd key+%20\\\x07", "dir/한글"]
+    bucket, keys = worker.versioned, ["doc", "/lead", *(f"odd/{name}" for name in AWKWARD_NAMES)]
 
     def versioning(status):
         worker.s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": status})

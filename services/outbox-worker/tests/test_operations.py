@@ -127,3 +127,15 @@ async def test_trace_runs_from_the_request_to_its_result_without_mongodb(rig):
         collector.shutdown()
     [result] = await rig.records()
     assert trace.encode() in dict(result.headers)["traceparent"]
+
+
+async def test_request_is_remembered_for_as_long_as_its_topic_could_replay_it(rig):
+    rig.env["DELETE_REQUESTS_TOPIC"] = rig.box.topic(retention_ms=100 * 86_400_000)
+    service = rig.start()
+    await rig.ask(
+        rig.s3_request("users/a", request_id=90), rig.s3_request("users/a", request_id=200)
+    )
+    service.terminate()
+    rig.sql("UPDATE s3_deletes SET done_at = now() - (request_id || ' days')::interval RETURNING 1")
+    service.start()
+    await eventually(lambda: rig.sql("SELECT request_id FROM s3_deletes") == [("90",)])

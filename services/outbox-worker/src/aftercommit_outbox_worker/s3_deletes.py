@@ -24,6 +24,8 @@ MISSING_BUCKET_RETRIES = 2
 # Keys that do not survive DeleteObjects. XML cannot carry most control characters, and parsers
 # rewrite line ends and trim spaces; SeaweedFS reports a key with a backslash deleted and keeps it.
 _AWKWARD = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\ufffe\uffff]|\A\s|\s\Z|\A/|//|/\Z")
+_SLASHES = re.compile(r"[/\\]+")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _GONE = {"NoSuchKey", "NoSuchVersion"}
 _REQUEST = msgspec.json.Decoder(S3Delete)
 
@@ -102,22 +104,30 @@ class _BucketDeletes:
                 raise
 
     async def _delete_versions(self, key: str) -> None:
-        # Keys that merely start with this one sort after it, so the first page shows what is left.
-        more = True
-        while more:
-            page = await self._client.list_object_versions(Bucket=self._bucket, Prefix=key)
-            versions = [
-                {"Key": key, "VersionId": entry["VersionId"]}
-                for entry in (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
-                if entry["Key"] == key
-            ]
-            more = bool(versions and page.get("IsTruncated"))
-            if _AWKWARD.search(key):
-                for version in versions:
-                    await self._delete_object(key, VersionId=version["VersionId"])
-            elif versions and (errors := await self._delete_listed(versions)):
-                self._settle_errors(errors, [key])
-                return
+        # SeaweedFS lists an awkward key under another spelling. Every delete names the key as it
+        # was given, so the version id of an object that really has that spelling matches nothing.
+        for spelling in {key, _SLASHES.sub("/", key).removeprefix("/")}:
+            seen: set[str] = set()
+            more = True
+            while more:
+                found, truncated = await self._first_versions(spelling)
+                versions = sorted(found - seen)
+                seen |= found
+                more = truncated and bool(versions)
+                if _AWKWARD.search(key):
+                    for version in versions:
+                        await self._delete_object(key, VersionId=version)
+                elif versions:
+                    listed = [{"Key": key, "VersionId": version} for version in versions]
+                    self._settle_errors(await self._delete_listed(listed), [key])
+
+    async def _first_versions(self, key: str) -> tuple[set[str], bool]:
+        """Keys that merely start with this one sort after it, so one page shows what is left."""
+        page = await self._client.list_object_versions(Bucket=self._bucket, Prefix=key)
+        names = key, _NOT_IN_XML.sub("\ufffd", key)
+        entries = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
+        found = {entry["VersionId"] for entry in entries if entry["Key"] in names}
+        return found, bool(page.get("IsTruncated"))
 
     async def _delete_listed(self, objects: list[dict[str, str]]) -> list[dict[str, str]]:
         """Failures come key by key, inside a 200."""

@@ -31,13 +31,6 @@ class Settings(ServiceSettings, OutboxSettings, S3Settings):
         [],
         description="Where documents may be deleted, as `database.collection`. Default: nowhere.",
     )
-    remember_days: int = Field(
-        30,
-        ge=1,
-        le=36_500,
-        description="How long a finished request is remembered, so that a repeat deletes nothing. "
-        "Keep it longer than the retention of the requests topic.",
-    )
 
     @field_validator("s3_allow")
     @classmethod

@@ -30,7 +30,7 @@ def table(kind: str) -> Outbox[DeleteRow]:
 class Requests:
     """The requests of one kind."""
 
-    def __init__(self, kind: str, results_topic: str, remember: timedelta) -> None:
+    def __init__(self, kind: str, results_topic: str, remember: timedelta | None) -> None:
         self._kind = kind
         self._results_topic = results_topic
         self.outbox = replace(

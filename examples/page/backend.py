@@ -1,7 +1,7 @@
 """What an application's own backend would do for the page: SQL, Kafka records and tokens.
 
 The page itself talks to the gateways, the thumbnail service and S3. Every call here is a POST
-with no body, and names only what this backend made for that visit.
+with no body, and can name only the demo's own members and rooms.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from aiohttp import web
 from examples.application import Application, new_room
 from examples.meeting import Meeting, Push
 
-EDITOR = "demo-editor"
+EDITOR_PREFIX = "demo-editor-"
 _VISITS_KEPT = 200
 
 
@@ -39,7 +39,7 @@ class Backend:
         visit = "/api/visits/{visit}"
         return [
             web.post("/api/visits", self._begin),
-            web.post("/api/editor/token", self._editor_token),
+            web.post("/api/editor/{browser:[0-9a-f-]{36}}/token", self._editor_token),
             web.post(visit + "/chat/{user:[01]}/token", self._chat_token),
             web.post(visit + "/chat/{user:[01]}/send", self._send),
             web.post(visit + "/chat/{user:[01]}/read", self._read),
@@ -69,7 +69,7 @@ class Backend:
         raise web.HTTPNotFound(text="This visit is over. Reload the page.")
 
     async def _editor_token(self, request: web.Request) -> web.Response:
-        return web.json_response(self.app.token(EDITOR))
+        return web.json_response(self.app.token(EDITOR_PREFIX + request.match_info["browser"]))
 
     async def _chat_token(self, request: web.Request) -> web.Response:
         visit = self._visit(request)

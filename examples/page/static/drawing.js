@@ -9,7 +9,8 @@ export function paint(canvas, strokes) {
   for (const { ink, width, points } of strokes) {
     Object.assign(pen, { strokeStyle: INKS[ink], lineWidth: width });
     pen.beginPath();
-    for (const point of [points[0], ...points]) pen.lineTo(...point);
+    pen.moveTo(points[0][0] - 0.1, points[0][1]); // a line of no length would draw no dot
+    for (const point of points) pen.lineTo(...point);
     pen.stroke();
   }
 }

@@ -26,7 +26,7 @@ export async function startEditor(panel, visit) {
   }
 
   async function list() {
-    const { items } = await service.call("GET", "/document?limit=6");
+    const { items } = await service.call("GET", "/document?limit=24");
     panel.querySelector(".grid").replaceChildren(...items.map(card));
     return items;
   }
@@ -87,7 +87,5 @@ export async function startEditor(panel, visit) {
     for (const [text, strokes] of Object.entries(SAMPLES)) await save({ strokes: structuredClone(strokes) }, text);
     documents = await list();
   }
-  // Another browser's document has a thumbnail, but its strokes are not here.
-  const own = documents.find(({ docId }) => localStorage.getItem(`strokes-${docId}`));
-  if (own && current === untouched && !current.strokes.length) open(own);
+  if (current === untouched && !current.strokes.length) open(documents[0]);
 }

@@ -5,10 +5,12 @@ import { backend } from "./page.js";
 export class Thumbnails {
   constructor(url) {
     this.url = url;
+    // Each browser is its own member, because the documents' content is kept in the browser.
+    this.member = localStorage.member ??= crypto.randomUUID();
   }
 
   async call(method, path, body) {
-    const token = await backend("/editor/token");
+    const token = await backend(`/editor/${this.member}/token`);
     const response = await fetch(`${this.url}/api${path}`, {
       method,
       headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },

@@ -110,6 +110,7 @@ def _write_docs(results: Results) -> None:
     if not results.ratios():
         raise click.ClickException("There are no results yet: run `make bench` first.")
     report.rewrite_page(ROOT / "docs" / "benchmarks.md", results)
+    report.rewrite_readme(ROOT / "README.md", results)
     chart.draw(results.ratios(), ROOT / "docs" / "images" / "bench.svg")
 
 

@@ -1,4 +1,4 @@
-"""Turns the result files into the tables of docs/benchmarks.md."""
+"""Turns the result files into the tables of docs/benchmarks.md and the README."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -46,12 +46,28 @@ def _target_row(target: Target, entry: dict[str, Any] | None) -> list[str]:
         goal += f", or within {target.over_floor:g}x of the floor"
     if entry is None:
         return [f"`{target.key}`", target.unit, "", "", target.peer, "", goal, "not measured"]
-    ratio = times(entry["ratio"])
-    if "over_floor" in entry:
-        ratio += f" ({times(entry['over_floor'])} the floor)"
     ours, peer = number(entry["ours"]), number(entry["peer"])
     result = "met" if is_met(target, entry) else "**missed**"
-    return [f"`{target.key}`", target.unit, ours, peer, target.peer, ratio, goal, result]
+    return [f"`{target.key}`", target.unit, ours, peer, target.peer, _ratio(entry), goal, result]
+
+
+def _ratio(entry: dict[str, Any]) -> str:
+    floor = f" ({times(entry['over_floor'])} the floor)" if "over_floor" in entry else ""
+    return times(entry["ratio"]) + floor
+
+
+def _headlines(ratios: dict[str, Any]) -> str:
+    rows = (
+        [
+            target.work,
+            f"{number(entry['ours'])} {target.unit}",
+            target.peer,
+            times(entry["ratio"]) + ("" if is_met(target, entry) else ", **target missed**"),
+        ]
+        for target in TARGETS
+        if (entry := ratios.get(target.key))
+    )
+    return markdown(["Work", "Aftercommit", "Beside", "Better by"], rows)
 
 
 def _sections(benchmarks: Iterable[Benchmark], details: dict[str, Any]) -> str:
@@ -91,3 +107,7 @@ def rewrite_page(page: Path, results: Results) -> None:
     }.items():
         text = replace_block(text, name, body)
     page.write_text(text)
+
+
+def rewrite_readme(readme: Path, results: Results) -> None:
+    readme.write_text(replace_block(readme.read_text(), "headlines", _headlines(results.ratios())))

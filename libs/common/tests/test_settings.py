@@ -1,8 +1,9 @@
 import pytest
+from pydantic import TypeAdapter
 
 from aftercommit_common.auth import AuthSettings
 from aftercommit_common.errors import Misconfigured
-from aftercommit_common.settings import ServiceSettings, load, unknown_names
+from aftercommit_common.settings import Origins, ServiceSettings, load, unknown_names
 
 SECRET = "s" * 32
 
@@ -65,3 +66,26 @@ def test_bad_setting_is_named_and_its_value_is_not_shown(env, values, message):
 def test_misspelt_setting_is_noticed(env):
     env(JWT_AUDIANCE="app")
     assert unknown_names(Settings) == ["AFTERCOMMIT_JWT_AUDIANCE"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent_by_browsers"),
+    [
+        ("HTTPS://App.Example.com:443/", "https://app.example.com"),
+        ("http://localhost:80", "http://localhost"),
+        ("http://[::1]:8080", "http://[::1]:8080"),
+        ("https://bücher.example", "https://xn--bcher-kva.example"),
+        ("capacitor://localhost", "capacitor://localhost"),
+        ("*", "*"),
+    ],
+)
+def test_origin_is_spelled_as_browsers_send_it(typed, sent_by_browsers):
+    assert TypeAdapter(Origins).validate_python(typed) == [sent_by_browsers]
+
+
+@pytest.mark.parametrize(
+    "typed", ["example.com", "localhost:3000", "https://*.example.com", "https://example.com/app"]
+)
+def test_what_no_browser_sends_as_its_origin_is_refused(typed):
+    with pytest.raises(ValueError, match="is not an origin"):
+        TypeAdapter(Origins).validate_python(typed)

@@ -1,11 +1,14 @@
 """The settings that every service has, read from the environment."""
 
+import contextlib
 import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
+    AnyUrl,
     BeforeValidator,
     Field,
     FilePath,
@@ -28,7 +31,19 @@ def _split(value: Any) -> Any:
     return value
 
 
+def _origin(text: str) -> str:
+    """Spell an origin as a browser does: lower case, Punycode, and no default port."""
+    with contextlib.suppress(ValidationError):
+        url = AnyUrl(text.lower())
+        if url.host and url.path in (None, "/") and not set(text) & set("*@?#"):
+            return str(url).removesuffix("/")
+    raise ValueError(f"{text} is not an origin such as https://app.example.com")
+
+
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Origins = Annotated[
+    CommaList, AfterValidator(lambda texts: [t if t == "*" else _origin(t) for t in texts])
+]
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 _UpperCase = BeforeValidator(lambda value: str(value).strip().upper())
 

@@ -1,18 +1,15 @@
 """The settings of read-fanout."""
 
 from typing import Annotated, ClassVar, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 from redis.asyncio.connection import parse_url
 
 from aftercommit_common.auth import AuthSettings
 from aftercommit_common.member_events import MemberEventSettings
-from aftercommit_common.settings import CommaList, ServiceSettings, TopicName
+from aftercommit_common.settings import Origins, ServiceSettings, TopicName
 
 from .cdc.decoder import Columns
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Settings(ServiceSettings, MemberEventSettings, AuthSettings):
@@ -49,7 +46,7 @@ class Settings(ServiceSettings, MemberEventSettings, AuthSettings):
 
     host: str = Field("127.0.0.1", description="Address of the WebSocket gateway.")
     port: int = Field(8080, ge=0, le=65535, description="Its port.")
-    allowed_origins: CommaList = Field(
+    allowed_origins: Origins = Field(
         [],
         description="Origins whose pages may connect, such as `https://app.example.com`, or `*`. "
         "A client that sends no `Origin` is not a browser, and is not checked.",
@@ -78,11 +75,6 @@ class Settings(ServiceSettings, MemberEventSettings, AuthSettings):
             raise ValueError("expected redis://[user:password@]host[:port][/db]") from None
         return url
 
-    @field_validator("allowed_origins")
-    @classmethod
-    def _as_browsers_spell_them(cls, origins: list[str]) -> list[str]:
-        return [origin if origin == "*" else _origin(origin) for origin in origins]
-
     @model_validator(mode="after")
     def _distinct_columns(self) -> Self:
         names = [name.lower() for name in self.columns() if name]
@@ -97,11 +89,3 @@ class Settings(ServiceSettings, MemberEventSettings, AuthSettings):
         return Columns(
             self.room_column, self.message_column, self.reader_column, self.read_column, batch
         )
-
-
-def _origin(text: str) -> str:
-    url = urlsplit(text.lower())
-    if not url.scheme or not url.netloc or url.path.strip("/") or "*" in text:
-        raise ValueError(f"{text} is not an origin such as https://app.example.com")
-    host = url.netloc.removesuffix(f":{_DEFAULT_PORTS.get(url.scheme)}")
-    return f"{url.scheme}://{host}"

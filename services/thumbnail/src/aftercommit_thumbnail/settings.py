@@ -1,15 +1,14 @@
 """The thumbnail service's settings."""
 
 from datetime import timedelta
-from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from aftercommit_common.auth import AuthSettings
 from aftercommit_common.member_events import MemberEventSettings
 from aftercommit_common.outbox import OutboxSettings
 from aftercommit_common.s3 import S3Settings
-from aftercommit_common.settings import CommaList, ServiceSettings, TopicName
+from aftercommit_common.settings import Origins, ServiceSettings, TopicName
 
 _URL = r"^https?://[^/?#\s]+[^?#\s]*$"
 _WEEK_SECONDS = 7 * 24 * 3600
@@ -21,7 +20,7 @@ class Settings(ServiceSettings, MemberEventSettings, OutboxSettings, AuthSetting
 
     host: str = Field("127.0.0.1", description="Address of the API.")
     port: int = Field(8080, ge=0, le=65535, description="Its port.")
-    allowed_origins: CommaList = Field(
+    allowed_origins: Origins = Field(
         [],
         description="Origins whose pages may call the API, such as `https://app.example.com`, "
         "or `*`. Default: none.",
@@ -68,11 +67,6 @@ class Settings(ServiceSettings, MemberEventSettings, OutboxSettings, AuthSetting
     )
     sweep_seconds: float = Field(10, gt=0, description="Pause between sweeps.")
 
-    @field_validator("allowed_origins")
-    @classmethod
-    def _as_browsers_spell_them(cls, origins: list[str]) -> list[str]:
-        return [origin if origin == "*" else _origin(origin) for origin in origins]
-
     @property
     def grace(self) -> timedelta:
         return timedelta(seconds=self.grace_seconds)
@@ -80,11 +74,3 @@ class Settings(ServiceSettings, MemberEventSettings, OutboxSettings, AuthSetting
     @property
     def abandoned_after(self) -> timedelta:
         return timedelta(seconds=self.upload_url_seconds) + self.grace
-
-
-def _origin(text: str) -> str:
-    url = urlsplit(text.lower())
-    if not url.scheme or not url.netloc or url.path.strip("/") or "*" in text:
-        raise ValueError(f"{text} is not an origin such as https://app.example.com")
-    default_port = ":443" if url.scheme == "https" else ":80"
-    return f"{url.scheme}://{url.netloc.removesuffix(default_port)}"

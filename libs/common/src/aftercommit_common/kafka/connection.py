@@ -8,11 +8,12 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.helpers import create_ssl_context
+from aiokafka.protocol.metadata import MetadataRequest
 
-from aftercommit_common.errors import Misconfigured, Outage, describe
-from aftercommit_common.settings import ServiceSettings
+from aftercommit_common.errors import Misconfigured, Outage
+from aftercommit_common.settings import PREFIX, ServiceSettings
 
 REQUEST_SECONDS = 15
 METADATA_SECONDS = 10
@@ -69,9 +70,19 @@ async def dial(settings: ServiceSettings) -> None:
     async def attempt(host: str, port: int) -> None:
         try:
             async with outages():
-                (await create_conn(host, port, **security(settings))).close()
+                with contextlib.closing(
+                    await create_conn(host, port, **security(settings))
+                ) as link:
+                    # A broker that wants SASL accepts the connection, and closes it at this point.
+                    await link.send(MetadataRequest([]))
         except Outage as outage:
-            raise Outage("kafka", f"cannot connect to {host}:{port}: {describe(outage)}") from None
+            cause = f"cannot connect to {host}:{port}: {outage.cause}"
+            if isinstance(outage.__cause__, KafkaConnectionError):
+                cause += (
+                    f" (if the broker wants TLS or SASL, set {PREFIX}KAFKA_TLS"
+                    f" or {PREFIX}KAFKA_USERNAME)"
+                )
+            raise Outage("kafka", cause) from None
 
     brokers = collect_hosts(settings.kafka_bootstrap)
     attempts = [asyncio.create_task(attempt(host, port)) for host, port, _ in brokers]

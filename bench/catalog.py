@@ -112,6 +112,7 @@ TARGETS = (
     Target(
         "thumbnail_api",
         "The worse of upload-url and a 50-item list",
+        "thumbnail.api",
         peer="plain Starlette with aioboto3",
         unit="requests per CPU-second",
         ratio=3,
@@ -129,7 +130,9 @@ UNTARGETED = (
     Benchmark("member_withdraw", "Withdrawing a member of many groups", "scheduler.withdraw"),
     Benchmark("due_burst", "Many messages due in the same second", "scheduler.due_burst"),
     Benchmark("mongo_delete", "MongoDB deletes"),
-    Benchmark("thumbnail_complete", "`complete` on a large image"),
+    Benchmark("thumbnail_endpoints", "Each call of the thumbnail API", "thumbnail.endpoints"),
+    Benchmark("thumbnail_list", "The list among many documents", "thumbnail.list_growth"),
+    Benchmark("thumbnail_complete", "`complete` on a large image", "thumbnail.complete"),
     Benchmark("idle", "Start-up and idle cost of each service"),
 )
 

@@ -20,6 +20,7 @@ ORIGIN = "https://chat.example.com"
 SAMPLES = sorted((Path(__file__).parent / "samples").glob("*.jsonl"))
 ANN = "3f2b8c1e-9d4a-4f6b-8e21-7c5d0a9b1e42"
 BOB = "fbefbeff-ff3e-4c7d-9a10-55aa33cc0000"
+SAMPLE_MARKERS = {21: {ANN: 41}, 22: {BOB: 2**60 + 3}}
 PATIENCE_SECONDS = 90
 
 _rooms = itertools.count(1000)
@@ -53,13 +54,13 @@ def change(room, message, reader=ANN, at=None):
     return envelope(row(room, message, reader), at=at)
 
 
-def sample_values(path):
-    values = (json.loads(line)["value"] for line in path.read_text().splitlines())
-    return [value and value.encode() for value in values]
-
-
-def sample_markers(path):
-    return {7: {ANN: 103}, 8: {BOB: 2000000000 if path.stem == "mysql-char36" else 2**53 + 1}}
+def sample_records(path):
+    """Each record's value and headers."""
+    records = []
+    for line in map(json.loads, path.read_text().splitlines()):
+        headers = [(name, text.encode()) for name, text in line["headers"].items()]
+        records.append((line["value"] and line["value"].encode(), headers))
+    return records
 
 
 class Deployment:

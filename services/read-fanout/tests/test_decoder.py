@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from aftercommit_read_fanout.cdc.decoder import Columns, Decoder
 
-from .harness import ANN, BOB, SAMPLES, change, envelope, row, sample_markers, sample_values
+from .harness import ANN, BOB, SAMPLE_MARKERS, SAMPLES, change, envelope, row, sample_records
+from .samples.record import FORMS
 
 BOB_BYTES = uuid.UUID(BOB).bytes
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -69,16 +70,16 @@ def cloud_event(data, **attributes):
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
 def test_sample_gives_its_markers_and_accounts_for_every_record(path):
-    values = sample_values(path)
-    decoded = decode(*values)
-    assert markers(decoded) == sample_markers(path)
-    assert decoded.skipped.total() == len(values) - 4
-    for reason in ("snapshot", "unread", "no_reader", "no_batch", "delete"):
-        assert decoded.skipped[reason] == 1
+    records = [record(*each) for each in sample_records(path)]
+    decoded = Decoder(Columns()).decode(records, {})
+    assert markers(decoded) == SAMPLE_MARKERS
+    assert decoded.skipped.total() == len(records) - 3
+    counts = {"snapshot": 1, "insert": 5, "unread": 2, "no_reader": 1, "no_batch": 1}
+    assert counts.items() <= decoded.skipped.items()
 
 
-def test_all_ten_samples_are_there():
-    assert len(SAMPLES) == 10
+def test_every_recorded_form_has_its_sample():
+    assert [path.stem for path in SAMPLES] == sorted(FORMS)
 
 
 @pytest.mark.parametrize(
@@ -275,7 +276,7 @@ ODD = [None, True, -1, 1.5, 1e308, 2**70, "", "u", "U", "\0", "AA==", "1e9", [],
 
 def test_fuzz_damaged_bytes_never_escape_the_decoder():
     rng = random.Random(1)
-    originals = [value for path in SAMPLES for value in sample_values(path) if value]
+    originals = [value for path in SAMPLES for value, _ in sample_records(path) if value]
 
     def damaged():
         value = bytearray(rng.choice(originals))

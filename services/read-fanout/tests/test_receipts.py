@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from itertools import groupby
 
 import pytest
 from redis import Redis
@@ -11,14 +12,14 @@ from devstack.waiting import eventually
 from .harness import (
     ANN,
     BOB,
+    SAMPLE_MARKERS,
     SAMPLES,
     Deployment,
     change,
     metric_reaches,
     new_member,
     new_room,
-    sample_markers,
-    sample_values,
+    sample_records,
     token,
 )
 
@@ -36,15 +37,17 @@ async def test_clients_on_both_replicas_get_the_same_frame(pair, watch):
 
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
 async def test_sample_ends_in_its_markers(pair, watch, consumed, redis_url, path):
+    rooms = range(21, 26)
     with Redis.from_url(redis_url) as redis:
-        redis.delete(*(f"{pair.prefix}:{{0.0}}:room:{room}" for room in (7, 8, 10)))
+        redis.delete(*(f"{pair.prefix}:{{0.0}}:room:{room}" for room in rooms))
     await eventually(lambda: pair.b.metric("aftercommit_gateway_rooms") == 0)
     dead_before = len(await consumed(pair.dead_letters))
-    client = await watch(pair.b, 7, 8, 9, 10)
+    client = await watch(pair.b, *rooms)
     assert not any(client.markers.values())
-    await pair.produce(*sample_values(path))
-    await pair.settle(client, 10)
-    assert client.markers == sample_markers(path) | {9: {}, 10: {}}
+    for headers, records in groupby(sample_records(path), lambda record: record[1]):
+        await pair.produce(*(value for value, _ in records), headers=headers)
+    await pair.settle(client, 25)
+    assert client.markers == {room: SAMPLE_MARKERS.get(room, {}) for room in rooms}
     assert len(await consumed(pair.dead_letters)) == dead_before
 
 

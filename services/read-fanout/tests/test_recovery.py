@@ -196,11 +196,11 @@ async def test_redis_cluster_carries_receipts_through_an_emptied_node_a_moved_sl
     await deployment.produce(*(change(room, 7, BOB) for room in rooms))
     await client.until(lambda: all(client.markers[room] == {ANN: 5, BOB: 7} for room in rooms))
     assert gateway.metric("aftercommit_backplane_gaps_total") >= 1
-    await deployment.settle(client, rooms[0])
 
     own_stack.redis_cluster.nodes[1].restart()
     await deployment.produce(*(change(room, 8, BOB) for room in rooms))
     await client.until(lambda: all(client.markers[room] == {ANN: 5, BOB: 8} for room in rooms))
+    await deployment.settle(client, rooms[0])
 
 
 def move_slot(slot, source, target, nodes):

@@ -17,6 +17,7 @@ from aftercommit_common.settings import EnvSettings
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 CONNECT_SECONDS = 5
+PROBE_SECONDS = 5
 
 
 class DatabaseSettings(EnvSettings):
@@ -108,7 +109,8 @@ class Database:
     async def probe(self) -> None:
         """Raise Outage unless the server answers and takes writes."""
         async with self.connection() as connection:
-            cursor = await connection.execute("SHOW transaction_read_only")
+            with _hang_up_after(connection, PROBE_SECONDS):
+                cursor = await connection.execute("SHOW transaction_read_only")
             if await cursor.fetchone() != ("off",):
                 await self._pool.drain()  # After a failover, new connections find the primary.
                 raise Outage("postgres", "the server is read-only")

@@ -4,13 +4,21 @@ import asyncio
 import time
 from collections import Counter
 
+import pytest
 from prometheus_client import REGISTRY
 
 from aftercommit_common.errors import Outage
 from aftercommit_common.outbox import DONE, Done, Fail, Pause, Relay, Retry
+from aftercommit_common.outbox.outcomes import Backoff
+from aftercommit_common.outbox.worker import PARK_CRASHES
 from devstack.waiting import eventually
 
 NO_POLL = {"outbox_poll_seconds": 3600, "database_timeout_seconds": 3600}
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("aftercommit_common.outbox.worker.OUTAGE_BACKOFF", Backoff(0.01, 0.01))
 
 
 def metric(name, **labels):
@@ -176,6 +184,42 @@ async def test_handler_that_hangs_is_cancelled_before_the_next_attempt_begins(jo
     await jobs.reach("DONE", 1)
     assert events == [("start", False), "cancelled", ("start", True)]
     assert (await jobs.get("a"))["retry_count"] == 0
+
+
+async def test_dependency_that_hangs_past_every_deadline_parks_nothing(jobs, short_pauses):
+    hangs = 0
+
+    async def handler(batch):
+        nonlocal hangs
+        if hangs <= PARK_CRASHES:
+            hangs += 1
+            await asyncio.Event().wait()
+        batch.settle_rest(DONE)
+
+    await jobs.add("a")
+    await jobs.sql("UPDATE jobs SET max_retry = 0")
+    # Without a poll no lease is taken back, however slow the machine.
+    jobs.work(handler, settings={**NO_POLL, "outbox_lease_seconds": 0.3})
+    await jobs.reach("DONE", 1)
+    assert (await jobs.get("a"))["outcome_unknown"]
+
+
+async def test_claims_shrink_until_they_fit_in_a_lease_and_then_grow_again(jobs, short_pauses):
+    sizes = []
+
+    async def handler(batch):
+        sizes.append(len(batch.rows))
+        if len(batch.rows) > 2 and any(row.name.startswith("slow") for row in batch.rows):
+            await asyncio.Event().wait()
+        batch.settle_rest(DONE)
+
+    await jobs.add(*(f"slow {number}" for number in range(8)))
+    jobs.work(handler, settings={**NO_POLL, "outbox_lease_seconds": 1}, batch_size=8, concurrency=1)
+    await jobs.reach("DONE", 8)
+    assert sizes[:3] == [8, 4, 2]
+    await jobs.add(*range(200))
+    await jobs.reach("DONE", 208)
+    assert max(sizes[3:]) == 8
 
 
 async def test_rolling_restart_repeats_nothing_and_leaves_no_lease(jobs):

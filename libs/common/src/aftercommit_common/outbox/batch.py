@@ -31,5 +31,5 @@ class Batch(Generic[R]):
 
 
 Handler = Callable[[Batch[R]], Awaitable[None]]
-"""Raising Outage pauses the unanswered rows as not attempted. Any other way of leaving a row
-unanswered (an exception, the deadline, returning early) counts as an attempt of unknown outcome."""
+"""Raising Outage pauses the unanswered rows as not attempted. The deadline pauses them too, as
+attempts of unknown outcome. Any other exception, or returning early, counts against them."""

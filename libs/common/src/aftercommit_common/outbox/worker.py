@@ -20,6 +20,7 @@ from aftercommit_common.outbox.outcomes import (
     Fail,
     Outcome,
     Pause,
+    Postpone,
     Retry,
     change_for,
 )
@@ -63,6 +64,7 @@ class Worker(Generic[R]):
         self._handler = handler
         self._gate = gate
         self._batch_size = batch_size
+        self._claim_size = batch_size
         self._concurrency = concurrency
         self._lease_seconds = settings.outbox_lease_seconds
         self._poll_seconds = settings.outbox_poll_seconds
@@ -131,7 +133,7 @@ class Worker(Generic[R]):
         rows = []
         claimed_at = time.monotonic()
         if parameters is not None and not stopping.is_set() and claimed_at >= self._paused_until:
-            rows = await self._store.claim(self._batch_size, self._lease_seconds, parameters)
+            rows = await self._store.claim(self._claim_size, self._lease_seconds, parameters)
         if not rows:
             self._empty_claims += 1
             return min(idle_seconds, HELD_BACK_BACKOFF.delay_seconds(self._empty_claims, self._rng))
@@ -162,7 +164,10 @@ class Worker(Generic[R]):
                     await self._write(answers)
         if not outage_met and claimed_at >= self._paused_until:
             self._resume()
-        metrics.BATCH_SECONDS.labels(self._name).observe(time.monotonic() - claimed_at)
+        seconds = time.monotonic() - claimed_at
+        if not outage_met and seconds < self._lease_seconds * HANDLER_SHARE_OF_LEASE / 2:
+            self._claim_size = min(self._batch_size, max(self._claim_size, 2 * len(rows)))
+        metrics.BATCH_SECONDS.labels(self._name).observe(seconds)
 
     async def _handle(self, batch: Batch[R], claimed_at: float) -> None:
         """Leave every row of the batch with an answer, whatever the handler does."""
@@ -172,23 +177,28 @@ class Worker(Generic[R]):
             batch.settle_rest(Fail(f"parked: {crashes} attempts ended without an outcome"))
             return
         deadline = claimed_at + self._lease_seconds * HANDLER_SHARE_OF_LEASE
+        # A process that was frozen since the claim must not act on rows it may have lost.
+        if time.monotonic() >= deadline:
+            batch.settle_rest(Postpone(0))
+            return
         timeout = asyncio.timeout(deadline - time.monotonic())
         error = "the handler gave no outcome"
         try:
-            # A process that was frozen since the claim must not act on rows it may have lost.
-            if time.monotonic() >= deadline:
-                batch.settle_rest(Crashed("the lease ran out before the attempt began"))
-                return
             async with timeout:
                 await self._handler(batch)
         except Outage as outage:
             batch.settle_rest(Pause(outage))
         except Exception as raised:
-            log.exception("outbox_handler_failed", outbox=self._name, rows=len(batch.rows))
-            error = "the handler ran past its deadline" if timeout.expired() else repr(raised)
+            if not timeout.expired():
+                log.exception("outbox_handler_failed", outbox=self._name, rows=len(batch.rows))
+                error = repr(raised)
+        if timeout.expired():
+            # A dependency that hangs or crawls is no fault of the rows. Fewer may fit in a lease.
+            self._claim_size = max(1, min(self._claim_size, len(batch.rows) // 2))
+            batch.settle_rest(Pause(Outage("handler", "a batch outran its lease"), unknown=True))
         # Only a row that ran alone is known to be the one at fault.
-        at_fault = len(batch.rows) == 1 and not timeout.expired()
-        batch.settle_rest(Retry(error, unknown=True) if at_fault else Crashed(error, unknown=True))
+        verdict = Retry if len(batch.rows) == 1 else Crashed
+        batch.settle_rest(verdict(error, unknown=True))
 
     async def _write(self, answers: Sequence[tuple[R, Outcome]]) -> None:
         """Outlast a database outage: an answer that is dropped would repeat its work."""

@@ -81,7 +81,7 @@ def short(rng: Random) -> list[Round]:
         [Step(kind, "fcm", 2) for kind in rng.sample(_FCM, 3)],
         [*bad, Step("add-partition", rng.choice(list(CONSUMERS)))],
     ]
-    return [Round("storm", lanes), _ROLL, _LIMITS]
+    return [Round("storm", lanes, events=20_000), _ROLL, _LIMITS]
 
 
 def aimed(rng: Random) -> list[Round]:

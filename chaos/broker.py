@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.admin import NewPartitions
 from aiokafka.errors import KafkaError
 
 from chaos.history import History
 from chaos.retrying import persist
+from devstack.topics import admin_client
 
 CDC = "app.chat.message_read_status"
 COMMANDS = "notification.commands"
@@ -37,6 +38,7 @@ def rfc3339(at: float) -> str:
 
 class Broker:
     def __init__(self, bootstrap: str, history: History) -> None:
+        self._bootstrap = bootstrap
         self._options = {"bootstrap_servers": bootstrap, "request_timeout_ms": 10_000}
         self._history = history
         self._read: dict[TopicPartition, int] = {}
@@ -93,7 +95,7 @@ class Broker:
     async def add_partition(self, topic: str) -> None:
         async def attempt() -> None:
             count = len(await self._partitions([topic]))
-            async with AIOKafkaAdminClient(**self._options) as admin:
+            async with admin_client(self._bootstrap) as admin:
                 await admin.create_partitions({topic: NewPartitions(count + 1)})
 
         await persist(attempt, KafkaError)
@@ -112,7 +114,7 @@ class Broker:
         await persist(attempt, KafkaError)
 
     async def _partitions(self, topics: Collection[str]) -> list[TopicPartition]:
-        async with AIOKafkaAdminClient(**self._options) as admin:
+        async with admin_client(self._bootstrap) as admin:
             return [
                 TopicPartition(topic["topic"], partition["partition"])
                 for topic in await admin.describe_topics(list(topics))

@@ -80,7 +80,8 @@ async def _play(each: Round, history: History, load: Workload, faults: Faults) -
     with suppress(TimeoutError):
         async with asyncio.timeout(each.seconds + _ROUND_SECONDS), asyncio.TaskGroup() as group:
             group.create_task(load.run(stop))
-            await asyncio.gather(asyncio.sleep(each.seconds), *map(faults.run, each.lanes))
+            lanes = [group.create_task(faults.run(lane)) for lane in each.lanes]
+            await asyncio.gather(asyncio.sleep(each.seconds), *lanes)
             while history.events < enough:
                 await asyncio.sleep(0.2)
             stop.set()

@@ -34,7 +34,7 @@ def create_topics(bootstrap: str, topics: Sequence[Topic], replicas: int = 1) ->
             )
             for t in topics
         ]
-        async with _admin(bootstrap) as admin:
+        async with admin_client(bootstrap) as admin:
             for name, code, message in (await admin.create_topics(wanted)).topic_errors:
                 if code not in (0, errors.TopicAlreadyExistsError.errno):
                     raise errors.for_code(code)(f"{name}: {message}")
@@ -52,7 +52,7 @@ def delete_topics(bootstrap: str, prefix: str) -> None:
     """Delete the topics whose names hold this unique prefix, also those derived from them."""
 
     async def delete() -> None:
-        async with _admin(bootstrap) as admin:
+        async with admin_client(bootstrap) as admin:
             if names := [name for name in await admin.list_topics() if prefix in name]:
                 await admin.delete_topics(names)
 
@@ -110,7 +110,7 @@ def _encoded(value: object) -> bytes | None:
 
 
 @asynccontextmanager
-async def _admin(bootstrap: str) -> AsyncIterator[AIOKafkaAdminClient]:
+async def admin_client(bootstrap: str) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(bootstrap_servers=bootstrap)
     try:
         await admin.start()

@@ -2,6 +2,7 @@ import pytest
 
 from aftercommit_common.database import Database, DatabaseSettings
 from aftercommit_common.migrations import migrate
+from aftercommit_scheduler.fcm import Client, FcmSettings
 from aftercommit_scheduler.settings import SCHEMA
 from fcm_standin.plugin import run_stand_in
 from services.scheduler.tests.rig import Rig
@@ -39,3 +40,10 @@ async def stepped(database_url):
     await migrate(settings, SCHEMA)
     async with Database(settings, SCHEMA.name) as database:
         yield Stepped(database)
+
+
+@pytest.fixture
+async def client(fcm):
+    settings = FcmSettings(fcm_credentials=fcm.credentials, fcm_endpoint=fcm.url)
+    async with Client(settings) as client:
+        yield client

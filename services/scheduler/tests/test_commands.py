@@ -1,11 +1,12 @@
 """Reading commands: other spellings mean the same, and bad ones are refused with a cause."""
 
 import json
+from functools import partial
 from random import Random
 
 import pytest
 
-from aftercommit_scheduler import changes
+from aftercommit_scheduler import changes, sender, subscriptions
 from services.scheduler.tests.rig import (
     cancel,
     close,
@@ -64,6 +65,11 @@ def test_bad_command_is_refused_with_its_cause(command, cause, answered):
     assert cause in letter.cause
     assert found.schedules == found.roster == found.cancels == []
     assert [refusal.message_id for refusal in found.refusals] == ["7"] * answered
+
+
+@pytest.mark.parametrize("issued_at", ["2030-01-01T12:00:00", 1893499200000])
+def test_cancel_holds_whatever_its_time(issued_at):
+    assert changes.of_commands([record(cancel("7", issued_at=issued_at))]).cancels == ["7"]
 
 
 SEEDS = [
@@ -142,7 +148,9 @@ def mutated(rng, number):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_every_record_is_stored_or_dead_lettered_and_none_stalls_its_batch(stepped, seed):
+async def test_every_record_is_stored_or_dead_lettered_and_none_stalls_its_batch(
+    stepped, client, seed
+):
     rng = Random(seed)
     records = [record(mutated(rng, number), offset=number) for number in range(3000)]
     found = changes.of_commands(records)
@@ -153,3 +161,11 @@ async def test_every_record_is_stored_or_dead_lettered_and_none_stalls_its_batch
     await stepped.intake.apply(found)
     stored = {message_id for (message_id,) in await stepped.sql("SELECT message_id FROM messages")}
     assert stored == {each.message_id for each in found.schedules}
+
+    await stepped.sql("UPDATE messages SET due_at = now()")
+    await stepped.work(
+        subscriptions.OUTBOX, partial(subscriptions.reconcile, client, stepped.database)
+    )
+    assert await stepped.work(sender.OUTBOX, sender.Sender(client, stepped.database, 0))
+    for outbox in "messages", "subscriptions":
+        assert await stepped.sql(f"SELECT last_error FROM {outbox} WHERE last_error <> ''") == []

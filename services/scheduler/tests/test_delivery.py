@@ -65,6 +65,21 @@ async def test_subscription_change_that_got_no_answer_is_repeated_later(live):
     assert live.fcm.topics(phone(ann))
 
 
+async def test_refused_join_holds_no_message_up_and_the_next_registration_tries_it_again(live):
+    group, ann, bo, message = names(4)
+    live.fcm.fail(400, message="No.", on="subscribe", target=phone(bo))
+    await live.send(*seated(group, ann, bo))
+    failed = "SELECT 1 FROM subscriptions WHERE address = %s AND status = 'FAILED'"
+    confirmed = "SELECT 1 FROM subscriptions WHERE address = %s AND NOT pending"
+    await eventually(lambda: live.sql(failed, phone(bo)) and live.sql(confirmed, phone(ann)))
+    await live.send(schedule(message, group_id=group))
+    assert await live.ending(message) == DONE
+    assert live.row(message)["waiting_since"] is None
+    live.fcm.heal()
+    await live.send(register(bo))
+    await eventually(lambda: live.fcm.topics(phone(bo)))
+
+
 async def test_message_waits_for_a_pending_join(live):
     group, ann, message = names(3)
     before = held(live, "joins")

@@ -31,12 +31,6 @@ def client_of(fcm, **settings):
     return Client(FcmSettings(**defaults | settings))
 
 
-@pytest.fixture
-async def client(fcm):
-    async with client_of(fcm) as client:
-        yield client
-
-
 async def test_a_batch_shares_one_access_token_and_arrives_once(fcm, client):
     sent = await asyncio.gather(*(client.send(push(f"phone-{n}")) for n in range(300)))
     assert {result.outcome for result in sent} == {Outcome.ACCEPTED}

@@ -49,6 +49,15 @@ async def test_purge_forgets_only_what_is_old_and_over(stepped):
     ]
 
 
+async def test_id_that_is_scheduled_again_is_remembered_from_then_on(stepped):
+    messages = [schedule(name, member_id="ann") for name in ("once", "twice")]
+    await stepped.take(*messages, withdraw("ann"))
+    await stepped.sql("UPDATE messages SET done_at = now() - interval '2 hours'")
+    await stepped.take(messages[1])
+    await purge(stepped.database, timedelta(hours=1))
+    assert await stepped.sql("SELECT message_id FROM messages") == [("twice",)]
+
+
 async def test_service_remembers_past_the_topics_retention_whatever_its_setting(rig):
     topic = rig.box.topic(retention_ms=90 * DAY_MS, segment_ms=DAY_MS)
     rig.sql("""INSERT INTO cancels VALUES

@@ -9,7 +9,7 @@ import pytest
 
 from aftercommit_common.outbox import Postpone
 from aftercommit_scheduler import sender, subscriptions
-from aftercommit_scheduler.fcm import Client, FcmSettings
+from aftercommit_scheduler.intake import Intake
 from services.scheduler.tests.rig import (
     at,
     cancel,
@@ -56,6 +56,32 @@ def history(rng, length):
     return [command(number) for number in range(length)]
 
 
+def topic_counts(commands):
+    """On how many topics each device belongs, if the commands are carried out one by one."""
+    owners, seats, topics = {}, set(), {group: f"default of {group}" for group in GROUPS}
+    for command in commands:
+        member, group, token = map(command.get, ("member_id", "group_id", "token"))
+        match command["type"]:
+            case "device.register":
+                owners[token] = member
+            case "device.remove" if owners.get(token) == member:
+                del owners[token]
+            case "group.join":
+                seats.add((group, member))
+                topics[group] = command["topic"] or topics[group]
+            case "group.leave":
+                seats.discard((group, member))
+            case "group.close":
+                seats = {seat for seat in seats if seat[0] != group}
+            case "member.withdraw":
+                seats = {seat for seat in seats if seat[1] != member}
+                owners = {key: owner for key, owner in owners.items() if owner != member}
+    return {
+        token: len({topics[group] for group, member in seats if member == owners.get(token)})
+        for token in TOKENS
+    }
+
+
 def scrambled(rng, commands, most):
     """Batches that hold each command at least once, in any order and any partition."""
     commands = commands + rng.choices(commands, k=len(commands) // 2)
@@ -65,13 +91,6 @@ def scrambled(rng, commands, most):
         size = rng.randint(1, most)
         yield records[:size]
         records = records[size:]
-
-
-@pytest.fixture
-async def client(fcm):
-    settings = FcmSettings(fcm_credentials=fcm.credentials, fcm_endpoint=fcm.url)
-    async with Client(settings) as client:
-        yield client
 
 
 @pytest.fixture
@@ -107,7 +126,7 @@ def play_out(stepped, fcm, client, reconcile):
 async def test_shuffling_and_duplicating_gives_the_same_pushes_and_final_states(
     stepped, reconcile, play_out
 ):
-    seen = set()
+    seen, small_steps = set(), Intake(stepped.database, "results", step_rows=4)
     for seed in range(15):
         rng = Random(seed)
         commands = history(rng, 40)
@@ -115,10 +134,11 @@ async def test_shuffling_and_duplicating_gives_the_same_pushes_and_final_states(
             await stepped.take(command)
         expected = await play_out()
         seen |= {status for _, status in expected[0]}
+        assert expected[2] == topic_counts(commands), f"seed {seed}"
 
         for most in 4, 60:
             for batch in scrambled(rng, commands, most):
-                await stepped.intake.commands(batch)
+                await small_steps.commands(batch)
                 if rng.random() < 0.2:
                     await reconcile()
             assert await play_out() == expected, f"seed {seed}"
@@ -141,7 +161,7 @@ async def test_concurrent_intake_and_settling_lose_no_update_and_never_deadlock(
 
     async def take_in(batches):
         for batch in batches:
-            await stepped.intake.commands(batch)
+            await Intake(stepped.database, "results", step_rows=2).commands(batch)
 
     for seed in range(3):
         rng = Random(seed)

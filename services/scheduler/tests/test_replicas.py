@@ -19,14 +19,14 @@ from services.scheduler.tests.rig import (
 DONE = ("DONE", None)
 
 
-def overdue(rig, message):
-    return rig.sql("SELECT 1 FROM messages WHERE message_id = %s AND send_at < now()", message)
+def make_overdue(rig):
+    rig.sql("UPDATE messages SET send_at = now(), due_at = now()")
 
 
 async def test_restart_keeps_messages_and_commands_still_in_kafka_beat_overdue_ones(rig):
     service = rig.spawn().ready()
     ann, bo, kept, cancelled, moved, withdrawn = names(6)
-    due = at(6)
+    due = at(1800)
     await rig.taken_in(
         register(ann),
         register(bo),
@@ -35,7 +35,7 @@ async def test_restart_keeps_messages_and_commands_still_in_kafka_beat_overdue_o
     )
     service.kill()  # Its partitions stay taken for a session, while the sender starts at once.
     assert rig.fcm.count() == 0
-    await eventually(lambda: overdue(rig, kept))
+    make_overdue(rig)
     await rig.send(cancel(cancelled), partition=1)
     await rig.send(schedule(moved, member_id=ann, send_at=at(3600)), partition=2)
     await rig.send({"type": "member.withdrawn", "member_id": bo}, topic="MEMBER_EVENTS_TOPIC")
@@ -72,7 +72,7 @@ async def test_wait_for_intake_is_bounded_and_the_result_follows_when_kafka_is_b
     service = rig.spawn().ready()
     await rig.taken_in(register(ann), schedule(message, member_id=ann, send_at=at(3600)))
     service.terminate()
-    rig.sql("UPDATE messages SET send_at = now(), due_at = now()")
+    make_overdue(rig)
 
     cut_off = rig.spawn(KAFKA_BOOTSTRAP=f"127.0.0.1:{free_port()}", INTAKE_WAIT_SECONDS=1)
     await eventually(lambda: rig.row(message)["status"] == "DONE")

@@ -25,6 +25,7 @@ Stamp = tuple[int, int, int]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_REMOVALS = {"group.close", "group.leave", "member.withdraw"}
 
 
 class RosterChange(Struct, omit_defaults=True, gc=False):
@@ -68,6 +69,9 @@ class Changes:
     cancels: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
+
+    def removals(self) -> list[RosterChange]:
+        return [change for change in self.roster if change.type in _REMOVALS]
 
     def types(self) -> Counter[str]:
         return Counter(change.type for change in self.roster) + Counter(
@@ -116,7 +120,6 @@ def _add_command(changes: Changes, record: Record) -> None:
     try:
         command = payloads.decode(_COMMAND, record.value)
         if isinstance(command, commands.MessageCancel):
-            # A cancel holds whenever it was issued, so not even a bad time may stop it.
             changes.cancels.append(id_text(command.message_id, "message_id"))
             return
         at = payloads.record_time(command.issued_at, record)

@@ -74,8 +74,8 @@ class MessageSchedule(_Command, tag="message.schedule"):
     webpush: Json | None = None
 
 
-class MessageCancel(_Command, tag="message.cancel"):
-    """Dismisses the message, also if its schedule has not arrived yet."""
+class MessageCancel(Struct, tag="message.cancel"):
+    """Dismisses the message, whenever it was issued and also if its schedule has not arrived."""
 
     message_id: OpaqueId
 

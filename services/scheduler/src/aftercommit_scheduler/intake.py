@@ -1,20 +1,28 @@
-"""A batch of records becomes rows, in one transaction."""
+"""A batch of records becomes rows."""
 
 from collections.abc import Sequence
 
-from aftercommit_common.database import Database
+from aftercommit_common.database import Connection, Database
 from aftercommit_common.records import DeadLetter, Record
 from aftercommit_scheduler import messages, metrics, results, roster
 from aftercommit_scheduler.changes import Changes, of_commands, of_member_events
 from aftercommit_scheduler.statements import alone
 
+STEP_ROWS = 5000
+
 
 class Intake:
-    """Taking a record in again changes nothing, except that a finished id is answered again."""
+    """Taking a record in again changes nothing, except that a finished id is answered again.
 
-    def __init__(self, database: Database, results_topic: str) -> None:
+    One command can touch any number of rows, as the close of a huge group does. They are changed
+    `step_rows` to a transaction, so that none runs into the database's time limit or keeps the
+    senders from settling. After a crash between two steps the batch comes again and does the rest.
+    """
+
+    def __init__(self, database: Database, results_topic: str, step_rows: int = STEP_ROWS) -> None:
         self._database = database
         self._results_topic = results_topic
+        self._step_rows = step_rows
 
     async def commands(self, records: Sequence[Record]) -> list[DeadLetter]:
         return await self.apply(of_commands(records))
@@ -23,21 +31,41 @@ class Intake:
         return await self.apply(of_member_events(records))
 
     async def apply(self, changes: Changes) -> list[DeadLetter]:
-        answered = {*changes.cancels, *(refusal.message_id for refusal in changes.refusals)}
         async with alone(self._database) as connection:
-            if changes.roster:
-                await roster.apply(connection, changes.roster)
-            if changes.cancels:
-                await messages.cancel(connection, changes.cancels)
-            if changes.schedules:
-                answered |= await messages.schedule(connection, changes.schedules)
-            named = [schedule.message_id for schedule in changes.schedules] + changes.cancels
-            dismissed = await messages.dismiss(connection, named, changes.roster)
-            if answered := answered.union(dismissed):
-                await results.publish(connection, self._results_topic, list(answered))
-            if changes.refusals:
-                await results.publish_refusals(connection, self._results_topic, changes.refusals)
-        metrics.FINISHED.labels("DISMISSED").inc(len(dismissed))
+            await self._store(connection, changes)
+            more = await self._step(connection, changes)
+        while more:
+            async with alone(self._database) as connection:
+                more = await self._step(connection, changes)
         for name, count in changes.types().items():
             metrics.COMMANDS.labels(name).inc(count)
         return changes.dead_letters
+
+    async def _store(self, connection: Connection, changes: Changes) -> None:
+        answered = {*changes.cancels, *(refusal.message_id for refusal in changes.refusals)}
+        if changes.roster:
+            await roster.record(connection, changes.roster)
+        if changes.cancels:
+            await messages.cancel(connection, changes.cancels)
+        if changes.schedules:
+            answered |= await messages.schedule(connection, changes.schedules)
+        dismissed = []
+        if named := [schedule.message_id for schedule in changes.schedules] + changes.cancels:
+            dismissed = await messages.dismiss_named(connection, named)
+        await self._answer(connection, dismissed, answered)
+        if changes.refusals:
+            await results.publish_refusals(connection, self._results_topic, changes.refusals)
+
+    async def _step(self, connection: Connection, changes: Changes) -> bool:
+        """Carry the roster's changes on to messages, then subscriptions. True if more is left."""
+        if removals := changes.removals():
+            dismissed, more = await messages.dismiss_for(connection, removals, self._step_rows)
+            await self._answer(connection, dismissed, set())
+            if more:
+                return True
+        return bool(changes.roster) and await roster.resolve(connection, self._step_rows)
+
+    async def _answer(self, connection: Connection, dismissed: list[str], others: set[str]) -> None:
+        if message_ids := others.union(dismissed):
+            await results.publish(connection, self._results_topic, list(message_ids))
+        metrics.FINISHED.labels("DISMISSED").inc(len(dismissed))

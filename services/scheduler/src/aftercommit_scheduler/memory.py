@@ -18,9 +18,10 @@ log = structlog.get_logger()
 
 _OLD = "changed_at < now() - %(memory)s"
 _NO_UNSENT = "NOT EXISTS (SELECT FROM audiences a WHERE a.group_id = t.group_id)"
+_LONG_OVER = "done_at < now() - %(memory)s AND (repeated_at < now() - %(memory)s) IS NOT FALSE"
 _FORGETTABLE = [
-    ("messages", "status = 'DONE' AND done_at < now() - %(memory)s"),
-    ("messages", "status = 'FAILED' AND done_at < now() - %(memory)s"),
+    ("messages", f"status = 'DONE' AND {_LONG_OVER}"),
+    ("messages", f"status = 'FAILED' AND {_LONG_OVER}"),
     ("cancels", _OLD),
     ("devices", f"address IS NULL AND {_OLD}"),
     # While a group is in use it remembers who left, for messages that are about them.
@@ -51,7 +52,7 @@ async def keep_purging(database: Database, kafka: Kafka, settings: Settings) -> 
 
 
 async def purge(database: Database, memory: timedelta) -> None:
-    """Safe beside intake, which renews `changed_at` on each row that a command names."""
+    """Safe beside intake, which renews the age of each row that a command names."""
     for table, condition in _FORGETTABLE:
         statement = f"""
             DELETE FROM {table} WHERE ctid = ANY (ARRAY(

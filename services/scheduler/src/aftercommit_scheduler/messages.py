@@ -30,9 +30,9 @@ _KEEP_HISTORY = f"""
         WHERE t.status <> 'DONE' AND (given.group_id, given.member_id, given.about_member_id)
             IS DISTINCT FROM (t.group_id, t.member_id, t.about_member_id)
     )
-    UPDATE messages t SET first_issued = earliest.stamp
+    UPDATE messages t SET first_issued = least(first_issued, earliest.stamp), repeated_at = now()
     FROM (SELECT message_id, min(stamp) AS stamp FROM given GROUP BY message_id) earliest
-    WHERE t.message_id = earliest.message_id AND earliest.stamp < t.first_issued
+    WHERE t.message_id = earliest.message_id
 """
 
 _RESCHEDULE = f"""
@@ -50,52 +50,56 @@ _CANCEL = f"""
     ON CONFLICT (message_id) DO UPDATE SET changed_at = now()
 """
 
-# Marks, among the messages that a batch names or whose audience it removes, those that must not
-# be sent. The rule reads only stored stamps, so it does not matter which side arrived last.
-_MARK = f"""
-    WITH removals AS MATERIALIZED (
-        SELECT * FROM json_to_recordset(%(removals)s::json)
-            AS removal (type text, group_id text, member_id text)
-    ), suspects AS MATERIALIZED (
-        SELECT id FROM messages WHERE message_id = ANY ({json_list("ids")})
-        UNION
-        SELECT hit.id FROM removals r, LATERAL (
-            SELECT id FROM audiences WHERE r.type = 'group.close' AND group_id = r.group_id
-            UNION ALL
-            SELECT id FROM audiences WHERE r.type = 'group.leave'
-                AND group_id = r.group_id AND about_member_id = r.member_id
-            UNION ALL
-            SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND member_id = r.member_id
-            UNION ALL
-            SELECT id FROM audiences
-            WHERE r.type = 'member.withdraw' AND about_member_id = r.member_id
-            OFFSET 0) hit
-    ), verdicts AS MATERIALIZED (
-        SELECT t.id, coalesce(
-            (SELECT 'cancelled' FROM cancels c WHERE c.message_id = t.message_id),
-            (SELECT max(removal.reason)
-             FROM (SELECT t.group_id, t.member_id, t.about_member_id
-                   UNION ALL
-                   SELECT group_id, member_id, about_member_id FROM other_audiences o
-                   WHERE o.id = t.id) a,
-                 LATERAL (
-                    SELECT 'member_withdrawn', withdrawn FROM withdrawals
-                    WHERE member_id IN (a.member_id, a.about_member_id)
-                    UNION ALL
-                    SELECT 'group_closed', closed FROM groups WHERE group_id = a.group_id
-                    UNION ALL
-                    SELECT 'member_left', departed FROM memberships
-                    WHERE group_id = a.group_id AND member_id = a.about_member_id
-                    OFFSET 0) removal (reason, stamp)
-             WHERE NOT outlives(t.first_issued, removal.stamp))) AS dismissal
-        FROM messages t
-        WHERE t.id = ANY (ARRAY(SELECT id FROM suspects))
-            AND t.status <> 'DONE' AND t.dismissal IS NULL
-    )
-    UPDATE messages t SET dismissal = v.dismissal FROM verdicts v
-    WHERE t.id = v.id AND v.dismissal IS NOT NULL
-    RETURNING t.message_id
+_NAMED = f"SELECT id FROM messages WHERE message_id = ANY ({json_list('ids')})"
+
+_OF_REMOVED_AUDIENCES = """
+    SELECT DISTINCT hit.id
+    FROM (SELECT DISTINCT * FROM json_to_recordset(%(removals)s::json)
+        AS removal (type text, group_id text, member_id text)) r, LATERAL (
+        SELECT id FROM audiences WHERE r.type = 'group.close' AND group_id = r.group_id
+        UNION ALL
+        SELECT id FROM audiences WHERE r.type = 'group.leave'
+            AND group_id = r.group_id AND about_member_id = r.member_id
+        UNION ALL
+        SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND member_id = r.member_id
+        UNION ALL
+        SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND about_member_id = r.member_id
+        OFFSET 0) hit
 """
+
+# The rule reads only stored stamps, so it does not matter which side arrived last.
+_DISMISSAL = """coalesce(
+    (SELECT 'cancelled' FROM cancels c WHERE c.message_id = t.message_id),
+    (SELECT max(removal.reason)
+     FROM (SELECT t.group_id, t.member_id, t.about_member_id
+           UNION ALL
+           SELECT group_id, member_id, about_member_id FROM other_audiences o WHERE o.id = t.id) a,
+         LATERAL (
+            SELECT 'member_withdrawn', withdrawn FROM withdrawals
+            WHERE member_id IN (a.member_id, a.about_member_id)
+            UNION ALL
+            SELECT 'group_closed', closed FROM groups WHERE group_id = a.group_id
+            UNION ALL
+            SELECT 'member_left', departed FROM memberships
+            WHERE group_id = a.group_id AND member_id = a.about_member_id
+            OFFSET 0) removal (reason, stamp)
+     WHERE NOT outlives(t.first_issued, removal.stamp)))"""
+
+
+def _mark(suspects: str) -> str:
+    """SQL that marks up to `rows` of these messages, which must not be sent, with the reason."""
+    return f"""
+        WITH doomed AS MATERIALIZED (
+            SELECT suspect.id, verdict.dismissal FROM ({suspects}) suspect, LATERAL (
+                SELECT {_DISMISSAL} AS dismissal FROM messages t
+                WHERE t.id = suspect.id AND t.status <> 'DONE' AND t.dismissal IS NULL
+                OFFSET 0) verdict
+            WHERE verdict.dismissal IS NOT NULL LIMIT %(rows)s
+        )
+        UPDATE messages t SET dismissal = doomed.dismissal FROM doomed WHERE t.id = doomed.id
+        RETURNING t.message_id
+    """
+
 
 _MARKED = f"message_id = ANY ({json_list('ids')}) AND done_at IS NULL"
 
@@ -130,14 +134,21 @@ async def cancel(connection: Connection, message_ids: list[str]) -> None:
     await run(connection, _CANCEL, ids=message_ids)
 
 
-async def dismiss(
-    connection: Connection, message_ids: list[str], roster: list[RosterChange]
-) -> list[str]:
-    """Dismiss what the batch's commands have doomed. Gives the ids that are DISMISSED already."""
-    removals = [c for c in roster if c.type in ("group.close", "group.leave", "member.withdraw")]
-    if not (message_ids or removals):
-        return []
-    marked = await run(connection, _MARK, ids=message_ids, removals=removals)
+async def dismiss_named(connection: Connection, message_ids: list[str]) -> list[str]:
+    """Dismiss those that any stored command dooms. Gives the ids that are DISMISSED already."""
+    marked = await run(connection, _mark(_NAMED), ids=message_ids, rows=len(message_ids))
+    return await _finish(connection, marked)
+
+
+async def dismiss_for(
+    connection: Connection, removals: list[RosterChange], rows: int
+) -> tuple[list[str], bool]:
+    """Likewise for up to `rows` messages that `removals` doom. Also tells if there may be more."""
+    marked = await run(connection, _mark(_OF_REMOVED_AUDIENCES), removals=removals, rows=rows)
+    return await _finish(connection, marked), len(marked) == rows
+
+
+async def _finish(connection: Connection, marked: list[str]) -> list[str]:
     if not marked:
         return []
     finished = await run(connection, _FINISH_UNSENT, ids=marked)

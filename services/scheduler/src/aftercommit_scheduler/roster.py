@@ -10,13 +10,15 @@ from aftercommit_common.outbox import reopen
 from aftercommit_scheduler.changes import RosterChange
 from aftercommit_scheduler.statements import json_list, run
 
-# Keeps the latest stamps, and gives the members for whom something may have changed.
-_RECORD = """
-    WITH given AS MATERIALIZED (
-        SELECT * FROM json_to_recordset(%(changes)s::json) AS given (
-            type text, stamp bigint[], group_id text, member_id text, topic text,
-            device_key text, kind text, address text)
-    ), withdrawn AS (
+_GIVEN = """given AS MATERIALIZED (
+    SELECT * FROM json_to_recordset(%(changes)s::json) AS given (
+        type text, stamp bigint[], group_id text, member_id text, topic text,
+        device_key text, kind text, address text))"""
+
+# Keeps the latest stamps, and gives the members who have withdrawn or have a device to subscribe.
+# Its queries read the tables as they were before it.
+_RECORD = f"""
+    WITH {_GIVEN}, withdrawn AS (
         INSERT INTO withdrawals AS w (member_id, withdrawn)
         SELECT member_id, last_removal(stamp) FROM given
         WHERE type = 'member.withdraw' GROUP BY member_id
@@ -55,89 +57,140 @@ _RECORD = """
             address = coalesce(excluded.address, d.address),
             kind = CASE WHEN d.registered IS NULL OR excluded.registered > d.registered
                 THEN excluded.kind ELSE d.kind END
+    ), queued AS (
+        INSERT INTO unresolved (member_id, group_id)
+        SELECT member_id, group_id FROM given WHERE type IN ('group.join', 'group.leave')
+        UNION ALL
+        SELECT member_id, group_id FROM memberships WHERE active AND group_id = ANY (ARRAY(
+            SELECT group_id FROM changed_groups c WHERE (
+                SELECT (g.topic, g.closed) IS DISTINCT FROM (c.topic, c.closed)
+                FROM groups g WHERE g.group_id = c.group_id)))
+        ON CONFLICT DO NOTHING
     )
-    -- The tables are read as they were before this statement.
-    SELECT member_id FROM given WHERE member_id IS NOT NULL
-    UNION
-    SELECT member_id FROM devices
-    WHERE device_key = ANY (ARRAY(SELECT device_key FROM given WHERE address IS NOT NULL))
-    UNION
-    SELECT member_id FROM memberships WHERE active AND group_id = ANY (ARRAY(
-        SELECT group_id FROM changed_groups c WHERE (
-            SELECT (g.topic, g.closed) IS DISTINCT FROM (c.topic, c.closed)
-            FROM groups g WHERE g.group_id = c.group_id)))
+    SELECT member_id FROM given WHERE type = 'member.withdraw' OR type = 'device.register' AND (
+        (SELECT address FROM devices d
+         WHERE d.device_key = given.device_key AND d.member_id = given.member_id) IS NULL
+        OR (SELECT true FROM subscriptions s
+            WHERE s.device_key = given.device_key AND status = 'FAILED' LIMIT 1))
 """
 
-_MEMBERS = json_list("members")
-
-# Works out from the stamps which memberships and registrations hold.
-_RESOLVE = f"""
-    WITH resolved_memberships AS (
-        UPDATE memberships m SET active = NOT active, changed_at = now()
-        WHERE member_id = ANY ({_MEMBERS}) AND active <> (
-            outlives(joined, departed)
-            AND outlives(joined, (SELECT closed FROM groups g WHERE g.group_id = m.group_id))
-            AND outlives(joined,
-                (SELECT withdrawn FROM withdrawals w WHERE w.member_id = m.member_id)))
-    ), resolved_devices AS (
+# Works out from the stamps which registrations hold, and who has come back after withdrawing.
+_RESOLVE_MEMBERS = f"""
+    WITH {_GIVEN}, lost AS (
         UPDATE devices d SET address = NULL, changed_at = now()
-        WHERE member_id = ANY ({_MEMBERS}) AND address IS NOT NULL AND NOT (
+        WHERE device_key = ANY (ARRAY(
+            SELECT device_key FROM given WHERE device_key IS NOT NULL
+            UNION ALL
+            SELECT device_key FROM devices WHERE member_id = ANY (ARRAY(
+                SELECT member_id FROM given WHERE type = 'member.withdraw'))))
+        AND address IS NOT NULL AND NOT (
             outlives(registered, removed)
             AND outlives(registered,
                 (SELECT withdrawn FROM withdrawals w WHERE w.member_id = d.member_id))
             AND registered = (SELECT max(registered::bigint[]) FROM devices other
                 WHERE other.device_key = d.device_key))
+        RETURNING member_id
+    ), returned AS (
+        INSERT INTO withdrawals AS w (member_id, withdrawn, returned)
+        SELECT member_id, withdrawn, greatest(added, CASE WHEN withdraws THEN greatest(
+            (SELECT max(joined::bigint[]) FROM memberships m
+             WHERE m.member_id = g.member_id AND joined IS NOT NULL),
+            (SELECT max(registered::bigint[]) FROM devices d WHERE d.member_id = g.member_id)) END)
+        FROM (SELECT member_id, bool_or(type = 'member.withdraw') AS withdraws,
+                max(stamp) FILTER (WHERE type IN ('group.join', 'device.register')) AS added
+              FROM given GROUP BY member_id) g,
+            LATERAL (SELECT withdrawn FROM withdrawals WHERE member_id = g.member_id OFFSET 0) known
+        ON CONFLICT (member_id) DO UPDATE SET returned = greatest(w.returned, excluded.returned)
     )
-    UPDATE withdrawals w SET returned = greatest(returned,
-        (SELECT max(joined::bigint[]) FROM memberships m WHERE m.member_id = w.member_id),
-        (SELECT max(registered::bigint[]) FROM devices d WHERE d.member_id = w.member_id))
-    WHERE member_id = ANY ({_MEMBERS})
+    INSERT INTO unresolved (member_id, group_id)
+    SELECT member_id, group_id FROM memberships WHERE active
+        AND member_id = ANY ({json_list("members")} || ARRAY(SELECT member_id FROM lost))
+    ON CONFLICT DO NOTHING
 """
 
-# Two groups may name one topic, so a device's topics are always worked out as a whole.
-# Failed joins get another chance. An unsubscribe is never given up: messages wait for it.
-_FOLLOW = f"""
-    WITH keys AS MATERIALIZED (
-        SELECT ARRAY(SELECT device_key FROM devices WHERE member_id = ANY ({_MEMBERS})) AS keys
-    ), desired AS MATERIALIZED (
-        SELECT DISTINCT d.device_key, topic, d.address
-        FROM devices d, unnest(ARRAY(
-            SELECT (SELECT topic FROM groups g WHERE g.group_id = m.group_id)
-            FROM memberships m WHERE m.member_id = d.member_id AND m.active)) AS topic
-        WHERE d.device_key = ANY ((SELECT keys FROM keys)::text[]) AND d.address IS NOT NULL
-    ), present AS MATERIALIZED (
-        SELECT device_key, topic, address, status FROM subscriptions
-        WHERE device_key = ANY ((SELECT keys FROM keys)::text[]) AND wanted
+# Works out from the stamps which memberships hold. Gives each with its topic before and after.
+_RESOLVE_MEMBERSHIPS = """
+    WITH taken AS (
+        DELETE FROM unresolved
+        WHERE ctid = ANY (ARRAY(SELECT ctid FROM unresolved ORDER BY group_id LIMIT %(rows)s))
+        RETURNING member_id, group_id
+    ), resolved AS MATERIALIZED (
+        SELECT member_id, group_id, m.active AS was_active, m.topic AS before,
+            (SELECT topic FROM groups g WHERE g.group_id = taken.group_id
+                AND outlives(joined, departed) AND outlives(joined, closed) AND outlives(joined,
+                    (SELECT withdrawn FROM withdrawals WHERE member_id = taken.member_id))) AS after
+        FROM taken, LATERAL (
+            SELECT active, topic, joined, departed FROM memberships
+            WHERE member_id = taken.member_id AND group_id = taken.group_id OFFSET 0) m
+    ), written AS (
+        INSERT INTO memberships (member_id, group_id, active, topic)
+        SELECT member_id, group_id, after IS NOT NULL, after FROM resolved
+        WHERE (was_active, before) IS DISTINCT FROM (after IS NOT NULL, after)
+        ON CONFLICT (member_id, group_id) DO UPDATE
+        SET active = excluded.active, topic = excluded.topic, changed_at = now()
     )
-    INSERT INTO subscriptions AS t (device_key, topic, address, wanted, max_retry)
-    SELECT *, true, 10 FROM (
-        SELECT * FROM desired
-        EXCEPT SELECT device_key, topic, address FROM present WHERE status <> 'FAILED') joins
-    UNION ALL
-    SELECT *, false, 2000000000 FROM (
-        SELECT device_key, topic, address FROM present EXCEPT SELECT * FROM desired) leaves
+    SELECT json_agg(moved)::text FROM (SELECT member_id, before, after FROM resolved) moved
+"""
+
+# An unsubscribe is never given up: messages wait for it.
+_WANT = f"""
     ON CONFLICT (device_key, topic) DO UPDATE
-    SET wanted = excluded.wanted, max_retry = excluded.max_retry, pending = true, {reopen()}
+    SET wanted = excluded.wanted, max_retry = CASE WHEN excluded.wanted THEN 10 ELSE 2000000000 END,
+        pending = true, {reopen()}
+"""
+
+# A device may have changed hands, and two groups may name one topic. So it is wanted on a topic
+# if any group holds its present owner there. Failed joins get another chance.
+_FOLLOW = f"""
+    WITH places AS MATERIALIZED (
+        SELECT DISTINCT device_key, topic
+        FROM json_to_recordset(%(moved)s::json) AS moved (member_id text, before text, after text),
+            LATERAL (SELECT device_key FROM devices WHERE member_id = moved.member_id OFFSET 0) d,
+            LATERAL (VALUES (before), (after)) topics (topic)
+        WHERE topic IS NOT NULL
+    )
+    INSERT INTO subscriptions AS t (device_key, topic, address, wanted)
+    SELECT device_key, topic, coalesce(desired.address, present.address),
+        desired.address IS NOT NULL
+    FROM places p LEFT JOIN LATERAL (
+        SELECT address FROM devices d WHERE device_key = p.device_key AND address IS NOT NULL AND (
+            SELECT true FROM memberships
+            WHERE member_id = d.member_id AND topic = p.topic AND active LIMIT 1)
+        OFFSET 0) desired ON true
+    LEFT JOIN LATERAL (
+        SELECT address, status FROM subscriptions
+        WHERE device_key = p.device_key AND topic = p.topic AND wanted OFFSET 0) present ON true
+    WHERE desired.address IS DISTINCT FROM present.address OR present.status = 'FAILED'
+    {_WANT}
 """
 
 _RETIRE = f"""
-    UPDATE devices SET removed = registered
+    WITH unsubscribed AS (
+        INSERT INTO subscriptions AS t (device_key, topic, address, wanted)
+        SELECT device_key, topic, address, false FROM subscriptions
+        WHERE device_key = ANY ({json_list("keys")}) AND wanted
+        {_WANT}
+    )
+    UPDATE devices SET removed = registered, address = NULL, changed_at = now()
     WHERE device_key = ANY ({json_list("keys")}) AND address IS NOT NULL
     RETURNING member_id
 """
 
 
-async def apply(connection: Connection, changes: list[RosterChange]) -> None:
-    await _update(connection, await run(connection, _RECORD, changes=changes))
+async def record(connection: Connection, changes: list[RosterChange]) -> None:
+    """Store the commands. Memberships and subscriptions catch up through `resolve`."""
+    members = await run(connection, _RECORD, changes=changes)
+    await run(connection, _RESOLVE_MEMBERS, changes=changes, members=members)
+
+
+async def resolve(connection: Connection, rows: int) -> bool:
+    """Bring up to `rows` memberships and their subscriptions up to date. True if more wait."""
+    [moved] = await run(connection, _RESOLVE_MEMBERSHIPS, rows=rows)
+    if moved:
+        await run(connection, _FOLLOW, moved=moved)
+    return bool(await run(connection, "SELECT 1 FROM unresolved ORDER BY group_id LIMIT 1"))
 
 
 async def retire(connection: Connection, device_keys: Collection[str]) -> int:
     """Remove devices that FCM no longer knows. Only a later registration brings one back."""
-    owners = await run(connection, _RETIRE, keys=list(device_keys))
-    await _update(connection, owners)
-    return len(owners)
-
-
-async def _update(connection: Connection, members: list[str]) -> None:
-    await run(connection, _RESOLVE, members=members)
-    await run(connection, _FOLLOW, members=members)
+    return len(await run(connection, _RETIRE, keys=list(device_keys)))

@@ -44,11 +44,24 @@ CREATE TABLE memberships (
     joined     stamp,
     departed   stamp,
     active     boolean NOT NULL,
+    topic      text COLLATE "C",  -- The one that the member's devices are held on for this group.
     changed_at timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (member_id, group_id)
+    PRIMARY KEY (group_id, member_id)
 );
-CREATE INDEX ON memberships (group_id, active);
+-- These are partial so that a look-up by key cannot be planned through them: statistics know
+-- nothing of the one huge group, or of the one member who is in every group.
+CREATE INDEX ON memberships (group_id) WHERE active;
+CREATE INDEX ON memberships (member_id, topic) WHERE active;
+CREATE INDEX ON memberships (member_id) WHERE joined IS NOT NULL;
 CREATE INDEX ON memberships (changed_at) WHERE NOT active;
+
+-- Memberships whose `active`, `topic` or subscriptions may be behind the stamps. One command can
+-- touch any number, so intake works them off in steps before it commits the command's offset.
+CREATE TABLE unresolved (
+    group_id  text COLLATE "C",
+    member_id text COLLATE "C",
+    PRIMARY KEY (group_id, member_id)
+);
 
 -- One row for each member that a device has been named with. Only the current owner's has the
 -- address (the token or FID); the others know the device by its digest.
@@ -76,6 +89,7 @@ CREATE TABLE subscriptions (
 );
 SELECT make_outbox('subscriptions');
 CREATE INDEX ON subscriptions (topic, wanted) WHERE pending;
+CREATE INDEX ON subscriptions (device_key) WHERE status = 'FAILED';
 
 CREATE TABLE messages (
     message_id      text COLLATE "C" NOT NULL UNIQUE,
@@ -88,6 +102,7 @@ CREATE TABLE messages (
     push            text NOT NULL,
     issued          stamp NOT NULL,
     first_issued    stamp NOT NULL,
+    repeated_at     timestamptz,  -- When its id was last scheduled again.
     dismissal       text,  -- Why it must not be sent. Never unset.
     waiting_since   timestamptz,  -- For subscriptions to its topic.
     reached         text[] NOT NULL DEFAULT '{}',  -- Keys of the devices that FCM took it for.

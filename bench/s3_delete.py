@@ -1,17 +1,20 @@
 """Real objects in an unversioned SeaweedFS bucket are deleted, from the first request produced to
 the last result consumed, and the bucket is then checked to be empty. The peer stores requests in
 batches too, then runs 16 lanes that each claim one row, call `DeleteObject`, publish the result
-and finish the row. It gets 2,000 objects a run and the others 6,000, to keep the run short. The
-ceiling is `DeleteObjects` alone, two calls of 1,000 keys at a time, with no Kafka or PostgreSQL.
+and finish the row. It gets 1,500 objects a run and the others 6,000, to keep the run short. The
+ceiling is `DeleteObjects` alone, in calls as large and as many as the worker's, with no Kafka or
+PostgreSQL.
 """
 
 import asyncio
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
 import aiohttp
 
+from aftercommit_outbox_worker.s3_deletes import KEYS_PER_CALL
 from bench.cpu import CpuMeter
 from bench.deletes import DeleteWorker
 from bench.harness import OURS, Bench, Comparison, Figures, Incomplete, peer_command
@@ -20,6 +23,8 @@ from devstack.buckets import Bucket
 RATE = "deletes per second"
 PEER = "One claim and DeleteObject a row"
 CEILING = "Bare DeleteObjects (ceiling)"
+CEILING_CALLS = 8
+STORE_ATTEMPTS = 5
 
 
 class _Objects:
@@ -38,11 +43,16 @@ class _Objects:
     async def store(self, count: int) -> list[str]:
         async def lane(left: Iterator[str]) -> None:
             for key in left:
-                async with session.put(self._urls[key], data=b"image"):
-                    pass
+                # A SeaweedFS that has just started can answer 500 to a bucket's first objects.
+                for _ in range(STORE_ATTEMPTS):
+                    async with session.put(self._urls[key], data=b"image") as reply:
+                        if reply.status < 500:
+                            break
+                    await asyncio.sleep(1)
+                reply.raise_for_status()
 
         keys = list(self._urls)[:count]
-        async with aiohttp.ClientSession(raise_for_status=True) as session:
+        async with aiohttp.ClientSession() as session:
             left = iter(keys)
             await asyncio.gather(*(lane(left) for _ in range(16)))
         return keys
@@ -56,7 +66,7 @@ class _Objects:
 
 
 async def measure(bench: Bench) -> Comparison:
-    count, peer_count = bench.size((6000, 2000), (600, 200))
+    count, peer_count = bench.size((6000, 1500), (600, 200))
     store = bench.stack.s3
 
     async def through(worker: DeleteWorker, count: int) -> Figures:
@@ -68,15 +78,13 @@ async def measure(bench: Bench) -> Comparison:
 
     async def ceiling() -> Figures:
         keys = [{"Key": key} for key in await objects.store(count)]
-        chunks = (keys[start : start + 1000] for start in range(0, count, 1000))
-        delete = partial(objects.client.delete_objects, Bucket=objects.bucket)
 
-        async def lane() -> None:
-            for chunk in chunks:
-                await asyncio.to_thread(delete, Delete={"Objects": chunk, "Quiet": True})
+        def delete(start: int) -> None:
+            listed = {"Objects": keys[start : start + KEYS_PER_CALL], "Quiet": True}
+            objects.client.delete_objects(Bucket=objects.bucket, Delete=listed)
 
-        with CpuMeter(store=[store]) as cpu:
-            await asyncio.gather(lane(), lane())
+        with ThreadPoolExecutor(CEILING_CALLS) as threads, CpuMeter(store=[store]) as cpu:
+            list(threads.map(delete, range(0, count, KEYS_PER_CALL)))
         objects.check_gone()
         return _figures(count, cpu)
 

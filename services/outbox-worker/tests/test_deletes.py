@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from bson import Binary, ObjectId
 
+from aftercommit_outbox_worker.s3_deletes import VERSIONS_PER_PAGE
 from devstack.waiting import eventually
 
 AWKWARD_NAMES = [
@@ -81,9 +82,21 @@ async def test_every_version_of_the_exact_key_goes(worker):
 async def test_key_with_more_versions_than_a_page_holds_loses_them_all(worker):
     bucket = worker.versioned
     worker.s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
-    worker.put(*["busy"] * 1010, bucket=bucket)
+    worker.put(*["busy"] * (VERSIONS_PER_PAGE + 10), bucket=bucket)
     assert statuses(await worker.ask(worker.s3_request("busy", bucket=bucket))) == ["DONE"]
     assert not worker.s3.list_object_versions(Bucket=bucket, Prefix="busy").get("Versions")
+
+
+async def test_key_that_the_store_refuses_inside_a_200_fails_alone(worker):
+    bucket = worker.locked
+    worker.s3.put_object(Bucket=bucket, Key="held", Body=b"x", ObjectLockLegalHoldStatus="ON")
+    worker.put("free", bucket=bucket)
+    held, free = await worker.ask(*(worker.s3_request(k, bucket=bucket) for k in ("held", "free")))
+    versions = worker.s3.list_object_versions(Bucket=bucket)["Versions"]
+    worker.s3.put_object_legal_hold(Bucket=bucket, Key="held", LegalHold={"Status": "OFF"})
+    assert statuses([held, free]) == ["FAILED", "DONE"]
+    assert "AccessDenied" in held["error"]
+    assert [version["Key"] for version in versions] == ["held"]
 
 
 async def test_request_outside_the_allow_list_fails_and_touches_nothing(worker):
@@ -151,6 +164,17 @@ async def test_documents_go_by_id_of_the_exact_type(worker):
     assert await worker.ask(request) == [request | {"status": "DONE", "error": None}]
     assert worker.ids() == spared
     assert not any(isinstance(value, int) for value in worker.ids("pages"))
+
+
+async def test_collection_that_refuses_deletes_fails_only_its_own_requests(worker):
+    worker.mongo.create_collection("view", viewOn="blocks")
+    worker.mongo.pages.insert_one({"_id": "beside a view"})
+    refused, done = await worker.ask(
+        worker.mongo_request(view=[1], blocks=[1]), worker.mongo_request(pages=["beside a view"])
+    )
+    assert statuses([refused, done]) == ["FAILED", "DONE"]
+    assert f"{worker.mongo.name}.view" in refused["error"]
+    assert "beside a view" not in worker.ids("pages")
 
 
 async def test_query_operator_as_an_id_is_refused_and_deletes_nothing(worker):

@@ -49,6 +49,32 @@ async def test_outages_longer_than_the_retry_schedule_fail_nothing(rig, proxy):
     await eventually(ready)
 
 
+async def test_connections_that_hang_past_the_lease_fail_nothing(rig, proxy):
+    s3, mongo, postgres = map(proxy, (rig.bucket.endpoint, rig.mongo_url, rig.env["DATABASE_URL"]))
+    urls = {"S3_ENDPOINT": s3.url, "MONGO_URL": mongo.url, "DATABASE_URL": postgres.url}
+    service = rig.start(**urls, OUTBOX_LEASE_SECONDS=3, DATABASE_TIMEOUT_SECONDS=3)
+    rig.put("users/a")
+    rig.mongo.blocks.insert_one({"_id": 1})
+
+    def down(dependency):
+        return service.metric("aftercommit_dependency_up", dependency=dependency) == 0
+
+    s3.hang()
+    mongo.hang()
+    await rig.send(*(requests := [rig.s3_request("users/a"), rig.mongo_request(blocks=[1])]))
+    await eventually(lambda: pauses(service, "s3_deletes") and pauses(service, "mongo_deletes"))
+    postgres.hang()
+    await eventually(lambda: all(map(down, ["s3", "mongodb", "postgres"])))
+    for link in s3, mongo, postgres:
+        link.restore()
+
+    assert [result["status"] for result in await rig.answered(*requests)] == ["DONE", "DONE"]
+    assert (rig.exists("users/a"), rig.ids()) == (False, [])
+    retries = "SELECT retry_count FROM s3_deletes UNION SELECT retry_count FROM mongo_deletes"
+    assert rig.sql(retries) == [(0,)]
+    service.ready()
+
+
 async def test_wrong_credentials_pause_and_a_killed_workers_rows_are_finished(rig, proxy):
     rig.put("users/a")
     assert rig.run("migrate").returncode == 0
@@ -132,10 +158,19 @@ async def test_trace_runs_from_the_request_to_its_result_without_mongodb(rig):
 async def test_request_is_remembered_for_as_long_as_its_topic_could_replay_it(rig):
     rig.env["DELETE_REQUESTS_TOPIC"] = rig.box.topic(retention_ms=100 * 86_400_000)
     service = rig.start()
-    await rig.ask(
-        rig.s3_request("users/a", request_id=90), rig.s3_request("users/a", request_id=200)
+    recent, old, repeated = (
+        rig.s3_request("users/a", request_id=name) for name in ("recent", "old", "repeated")
     )
+    await rig.ask(recent, old, repeated)
+    rig.sql("UPDATE s3_deletes SET done_at = now() - interval '99 days' RETURNING 1")
+    await rig.send(repeated)
+    await rig.answered(repeated, times=2)
     service.terminate()
-    rig.sql("UPDATE s3_deletes SET done_at = now() - (request_id || ' days')::interval RETURNING 1")
+    rig.sql("""
+        UPDATE s3_deletes SET done_at = done_at - interval '30 days'
+        WHERE request_id <> 'recent' RETURNING 1
+    """)
     service.start()
-    await eventually(lambda: rig.sql("SELECT request_id FROM s3_deletes") == [("90",)])
+    kept = "SELECT request_id FROM s3_deletes ORDER BY 1"
+    await eventually(lambda: ("old",) not in rig.sql(kept))
+    assert rig.sql(kept) == [("recent",), ("repeated",)]

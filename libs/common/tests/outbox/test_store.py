@@ -10,7 +10,7 @@ import pytest
 from aftercommit_common.errors import Outage
 from aftercommit_common.outbox import Done, Fail, Pause, Postpone, Retry
 from aftercommit_common.outbox.outcomes import Backoff
-from aftercommit_common.outbox.store import Store
+from aftercommit_common.outbox.store import CLAIM_BYTES, Store
 from libs.common.tests.outbox.jobs import JOBS
 
 
@@ -20,6 +20,15 @@ async def test_claim_takes_the_longest_due_rows_and_no_future_one(jobs):
     assert {row.name for row in await jobs.claim(2)} == {"old", "older"}
     assert [row.name for row in await jobs.claim()] == ["new"]
     assert await jobs.claim() == []
+
+
+async def test_claim_of_large_rows_stops_at_its_size_but_always_takes_one(jobs):
+    for age, size in enumerate([1, CLAIM_BYTES // 2, CLAIM_BYTES // 2, CLAIM_BYTES * 2]):
+        await jobs.add(age, due_in=-10 * age)
+        await jobs.sql("UPDATE jobs SET wanted = %s WHERE name = %s", [size, str(age)])
+    store = Store(jobs.database, replace(JOBS, size_bytes="t.wanted"))
+    claims = [{row.name for row in await store.claim(100, 60)} for _ in range(3)]
+    assert claims == [{"3"}, {"2", "1"}, {"0"}]
 
 
 async def test_racing_claims_share_no_row(jobs):

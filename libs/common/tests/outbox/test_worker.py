@@ -124,6 +124,30 @@ async def test_answered_row_is_settled_while_its_batch_still_runs(jobs):
     assert await jobs.count("PROCESSING") == 1
 
 
+async def test_no_transaction_is_open_while_a_handler_runs(jobs):
+    async def handler(batch):
+        # A lock on the row, or a claim that is not committed yet, would show here.
+        [seen] = await jobs.sql("SELECT status = 'PROCESSING' AS held FROM jobs FOR UPDATE NOWAIT")
+        batch.settle_rest(Done(columns={"seen": int(seen["held"])}))
+
+    await jobs.add("a")
+    jobs.work(handler)
+    await jobs.reach("DONE", 1)
+    row = await jobs.get("a")
+    assert (row["seen"], row["retry_count"]) == (1, 0)
+
+
+async def test_running_worker_takes_over_a_lease_that_expires_later(jobs):
+    await jobs.add("abandoned")
+    await jobs.claim()
+    await jobs.add("first")
+    jobs.work(recording(Counter()))
+    await jobs.reach("DONE", 1)
+    await jobs.sql("UPDATE jobs SET lease_until = now() WHERE status = 'PROCESSING'")
+    await jobs.reach("DONE", 2)
+    assert (await jobs.get("abandoned"))["retry_count"] == 0
+
+
 async def test_row_that_makes_the_handler_raise_costs_its_neighbours_no_retry(jobs):
     async def handler(batch):
         if any(row.name == "poison" for row in batch.rows):

@@ -39,10 +39,7 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
     documents = mongo_deletes.MongoDeletes(mongo_client, MongoAllowed(settings.mongo_allow))
     if mongo_client is not None:
         runtime.watch("mongodb", documents.probe)
-    # One request may hold thousands of ids.
-    Worker(database, stores["mongo"].outbox, _traced(documents), settings, batch_size=200).start(
-        runtime
-    )
+    Worker(database, stores["mongo"].outbox, _traced(documents), settings).start(runtime)
 
     RELAY.worker(database, kafka, settings).start(runtime)
     kafka.consume({settings.delete_requests_topic: Intake(database, stores, results_topic)})

@@ -1,5 +1,6 @@
 """Deletes MongoDB documents by id, with the requests of a batch merged by collection."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import msgspec
 from pydantic import SecretStr
 from pymongo import AsyncMongoClient
+from pymongo.asynchronous.collection import AsyncCollection
 from pymongo.errors import ConfigurationError, OperationFailure, PyMongoError, WriteConcernError
 
 from aftercommit_common.errors import Misconfigured, Outage
-from aftercommit_common.outbox import DONE, Batch, Fail, Retry
+from aftercommit_common.outbox import DONE, Batch, Fail, Outcome, Pause, Retry
 from aftercommit_outbox_worker.allow import MongoAllowed
-from aftercommit_outbox_worker.requests import DocumentId, MongoDelete, document_id
+from aftercommit_outbox_worker.requests import MongoDelete, document_id
 from aftercommit_outbox_worker.store import DeleteRow
 
 IDS_PER_CALL = 5000
@@ -60,15 +62,10 @@ class MongoDeletes:
                 continue
             for collection, ids in request.collections.items():
                 wanted[request.database, collection].append((row, ids))
-        for (database, collection), askers in wanted.items():
-            try:
-                ids = [document_id(value) for _, values in askers for value in values]
-                await _delete(self._client, database, collection, ids)
-            except PyMongoError as error:
-                if _is_outage(error):
-                    raise Outage("mongodb", str(error)) from error
-                for row, _ in askers:
-                    batch.settle(row, Retry(f"{database}.{collection}: {error}"))
+        # Collections stand apart: a right or a shard may be missing for only one of them.
+        async with asyncio.TaskGroup() as group:
+            for (database, collection), askers in wanted.items():
+                group.create_task(_delete(self._client[database][collection], askers, batch))
         batch.settle_rest(DONE)
 
     async def probe(self) -> None:
@@ -80,12 +77,20 @@ class MongoDeletes:
 
 
 async def _delete(
-    client: Client, database: str, collection: str, ids: Sequence[DocumentId]
+    collection: AsyncCollection[dict[str, Any]],
+    askers: Sequence[tuple[DeleteRow, list[Any]]],
+    batch: Batch[DeleteRow],
 ) -> None:
-    for start in range(0, len(ids), IDS_PER_CALL):
-        await client[database][collection].delete_many(
-            {"_id": {"$in": ids[start : start + IDS_PER_CALL]}}
-        )
+    """Answer the rows only if it fails, since they may name other collections too."""
+    ids = [document_id(value) for _, values in askers for value in values]
+    try:
+        for start in range(0, len(ids), IDS_PER_CALL):
+            await collection.delete_many({"_id": {"$in": ids[start : start + IDS_PER_CALL]}})
+    except PyMongoError as error:
+        cause = f"{collection.full_name}: {error}"
+        outcome: Outcome = Pause(Outage("mongodb", cause)) if _is_outage(error) else Retry(cause)
+        for row, _ in askers:
+            batch.settle(row, outcome)
 
 
 def _is_outage(error: PyMongoError) -> bool:

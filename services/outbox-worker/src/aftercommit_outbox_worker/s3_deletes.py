@@ -16,8 +16,11 @@ from aftercommit_outbox_worker.allow import S3Allowed
 from aftercommit_outbox_worker.requests import S3Delete
 from aftercommit_outbox_worker.store import DeleteRow
 
-KEYS_PER_CALL = 1000
+KEYS_PER_CALL = 250
+"""S3 takes 1,000, but a store may delete them in turn: smaller calls overlap, and end in time."""
 CALLS_AT_ONCE = 16
+VERSIONS_PER_PAGE = 100
+"""A page fills up with the keys that start with the wanted one, so a small page costs less."""
 MISSING_BUCKET_RETRIES = 2
 """A store that is starting may not know its buckets yet, so one such reply is not the answer."""
 
@@ -123,7 +126,9 @@ class _BucketDeletes:
 
     async def _first_versions(self, key: str) -> tuple[set[str], bool]:
         """Keys that merely start with this one sort after it, so one page shows what is left."""
-        page = await self._client.list_object_versions(Bucket=self._bucket, Prefix=key)
+        page = await self._client.list_object_versions(
+            Bucket=self._bucket, Prefix=key, MaxKeys=VERSIONS_PER_PAGE
+        )
         names = key, _NOT_IN_XML.sub("\ufffd", key)
         entries = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
         found = {entry["VersionId"] for entry in entries if entry["Key"] in names}

@@ -24,7 +24,13 @@ class DeleteRow(Row):
 
 def table(kind: str) -> Outbox[DeleteRow]:
     """As much of the outbox as listing and replaying need."""
-    return Outbox(f"{kind}_deletes", DeleteRow, shown=["request::json"], replay_set="askers = 1")
+    return Outbox(
+        f"{kind}_deletes",
+        DeleteRow,
+        size_bytes="octet_length(t.request)",
+        shown=["request::json"],
+        replay_set="askers = 1",
+    )
 
 
 class Requests:
@@ -66,6 +72,8 @@ class Requests:
                     request_id text, askers int, not_before timestamptz, traceparent text)
                 ON CONFLICT (fingerprint) DO UPDATE SET
                     askers = excluded.askers + CASE WHEN t.done_at IS NULL THEN t.askers ELSE 0 END,
+                    -- A repeat can be replayed too, so the request is remembered from now on.
+                    done_at = CASE WHEN t.done_at IS NOT NULL THEN now() END,
                     traceparent = coalesce(excluded.traceparent, t.traceparent)
                 RETURNING id, done_at)
             SELECT id FROM stored WHERE done_at IS NOT NULL

@@ -27,7 +27,12 @@ class Relay:
 
     def __init__(self, table: str = "relay") -> None:
         self.outbox = Outbox(
-            table, RelayRow, keep_done=timedelta(minutes=5), keep_failed=None, shown=["topic"]
+            table,
+            RelayRow,
+            size_bytes="octet_length(t.value)",
+            keep_done=timedelta(minutes=5),
+            keep_failed=None,
+            shown=["topic"],
         )
 
     async def add(

@@ -16,6 +16,7 @@ from aftercommit_common.outbox.table import Outbox, R, Settled, reopen
 SUSPECT_CRASHES = 2
 """From this many crashes on, a row is claimed alone. The `_suspect` index has the same number."""
 PURGE_ROWS = 5000
+CLAIM_BYTES = 4 * 1024 * 1024
 
 # A queue's statistics are always stale, and with them the planner would sort every due row to
 # claim a few. These statements have one good plan, whatever the statistics say.
@@ -70,16 +71,26 @@ class Store(Generic[R]):
         suspects: bool = False,
     ) -> list[R]:
         """Lease the rows that have been due longest. They come back in no particular order."""
+        size = self._outbox.size_bytes
+        due = f"""
+            SELECT id{f", {size} AS size" if size else ""} FROM {self._table} t
+            WHERE status = 'OPEN' AND due_at <= now()
+                AND crash_count {">=" if suspects else "<"} {SUSPECT_CRASHES}
+                AND ({self._outbox.claim_where})
+            ORDER BY due_at LIMIT {limit:d} FOR NO KEY UPDATE OF t SKIP LOCKED
+        """
+        if size:
+            due = f"""
+                SELECT id FROM (
+                    SELECT id, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+                    FROM ({due}) due) sized
+                WHERE bytes_before < {CLAIM_BYTES}
+            """
         statement = f"""
             UPDATE {self._table} t
             SET status = 'PROCESSING', version = version + 1,
                 lease_until = now() + make_interval(secs => %(lease_seconds)s)
-            WHERE t.id = ANY (ARRAY(
-                SELECT id FROM {self._table} t
-                WHERE status = 'OPEN' AND due_at <= now()
-                    AND crash_count {">=" if suspects else "<"} {SUSPECT_CRASHES}
-                    AND ({self._outbox.claim_where})
-                ORDER BY due_at LIMIT {limit:d} FOR NO KEY UPDATE OF t SKIP LOCKED))
+            WHERE t.id = ANY (ARRAY({due}))
             RETURNING {self._fields}
         """
         async with self._database.connection() as connection:

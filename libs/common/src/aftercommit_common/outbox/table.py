@@ -33,6 +33,8 @@ class Outbox(Generic[R]):
     """SQL for the fields of `row` that are not plain columns."""
     claim_where: str = "true"
     """Holds due rows back. It may use `%(name)s` parameters that the worker's gate supplies."""
+    size_bytes: str | None = None
+    """SQL for a row's size, where rows can be large. A claim then stops at CLAIM_BYTES."""
     on_settle: Callable[[Connection, Sequence[Settled[R]]], Awaitable[None]] | None = None
     """Runs in the transaction that settles the rows. It must make no outside call."""
     keep_done: timedelta | None = timedelta(days=1)

@@ -6,8 +6,10 @@ import random
 import time
 
 import pytest
+from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
+from websockets.uri import parse_uri
 
 from devstack.service import run_command
 from devstack.waiting import eventually
@@ -141,6 +143,7 @@ async def test_origins_are_checked(pair, connect_to):
     [
         (b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", b"HTTP/1.1 404"),
         (b"GET /ws HTTP/1.1\r\nHost: x\r\n\r\n", b"HTTP/1.1 426"),
+        (b"GET /ws HTTP/1.1\r\nHost: x\r\n\r\nno frame", b"HTTP/1.1 426"),
         (b"\x16\x03\x01 not http\r\n\r\n", b""),
     ],
 )
@@ -148,6 +151,18 @@ async def test_what_is_not_a_websocket_is_turned_away(pair, request_bytes, reply
     reader, writer = await asyncio.open_connection("127.0.0.1", pair.b.port)
     writer.write(request_bytes)
     assert (await reader.read())[:12] == reply
+    writer.close()
+
+
+async def test_a_frame_may_begin_in_the_handshakes_packet(pair):
+    auth = json.dumps({"type": "AUTH", "token": token()}).encode()
+    frame = Frame(Opcode.TEXT, auth).serialize(mask=True)
+    handshake = ClientProtocol(parse_uri(pair.b.url)).connect().serialize()
+    reader, writer = await asyncio.open_connection("127.0.0.1", pair.b.port)
+    writer.write(handshake + frame[:20])
+    assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 101")
+    writer.write(frame[20:])
+    assert await reader.readexactly(18) == b'\x81\x10{"type":"READY"}'
     writer.close()
 
 

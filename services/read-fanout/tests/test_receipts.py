@@ -203,6 +203,20 @@ async def test_a_client_that_does_not_read_delays_nobody_and_catches_up_by_snaps
     await pair.settle(slow, room)
 
 
+async def test_a_socket_that_was_reset_passes_nothing_on_to_the_next_client(pair, watch):
+    """Fan-out writes to file descriptors, and the kernel hands a freed one out again at once."""
+    secret, own = new_room(), new_room()
+    await watch(pair.b, secret)
+    for message in range(1, 11):
+        dropped = await watch(pair.b, secret)
+        producing = asyncio.create_task(pair.produce(change(secret, message)))
+        dropped.socket.transport.abort()
+        heir = await watch(pair.b, own)
+        await producing
+        await pair.settle(heir, own)
+        assert (heir.snapshots, heir.reads) == ([own], [])
+
+
 async def test_expired_markers_leave_the_snapshots_of_a_room_that_is_still_watched(
     sandbox, redis_url, watch
 ):

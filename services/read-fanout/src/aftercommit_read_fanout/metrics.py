@@ -46,7 +46,7 @@ GAPS = Counter(
 )
 COMMIT_TO_SOCKET = Histogram(
     "aftercommit_commit_to_socket_seconds",
-    "From the database commit to the write to a room's sockets, sampled once per write. "
+    "From the database commit to the write to the sockets, for the oldest receipt of each batch. "
     "It includes the difference between the database's clock and the gateway's.",
     buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300),
 )

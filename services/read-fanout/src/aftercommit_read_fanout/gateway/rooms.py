@@ -2,9 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sized
-from contextlib import suppress
-from typing import Protocol
 
 from aftercommit_common.errors import Outage
 
@@ -12,6 +9,7 @@ from .. import metrics
 from ..store.markers import Markers
 from ..store.state import Phase, Status
 from .backplane import Backplane
+from .outlets import Outlets
 from .view import View
 
 _ROOMS_PER_LOAD = 2000
@@ -19,26 +17,17 @@ _PATIENCE_SECONDS = 5
 """How long a new subscriber waits for a rebuild before making do with what the gateway has."""
 
 
-class Subscriber(Protocol):
-    write: Callable[[bytes], None]
-    """Raises RuntimeError between a connection's failure and the notice of it."""
-    congested: bool
-
-    @property
-    def subscriptions(self) -> Sized: ...
-
-    def can_queue(self, size: int) -> bool: ...
-
-
 class Room(View):
+    """A view with its subscribers, each named by its socket's descriptor."""
+
     __slots__ = ("_rooms", "held", "live", "loaded", "loaded_at", "waiting")
 
     def __init__(self, number: int, rooms: "Rooms") -> None:
         super().__init__(number)
         self._rooms = rooms
-        self.live: set[Subscriber] = set()
+        self.live: set[int] = set()
         """Have had a snapshot, and every READ since."""
-        self.waiting: set[Subscriber] = set()
+        self.waiting: set[int] = set()
         """Are owed a snapshot, and get nothing until then."""
         self.loaded = False
         self.loaded_at = 0.0
@@ -60,8 +49,8 @@ class Room(View):
 
 
 class Rooms:
-    def __init__(self, backplane: Backplane, markers: Markers) -> None:
-        self._backplane, self._markers = backplane, markers
+    def __init__(self, backplane: Backplane, markers: Markers, outlets: Outlets) -> None:
+        self._backplane, self._markers, self._outlets = backplane, markers, outlets
         self._rooms: dict[int, Room] = {}
         self._unflushed: list[Room] = []
         self._to_load: set[Room] = set()
@@ -70,7 +59,7 @@ class Rooms:
         self._epoch = ""
         metrics.ROOMS.set_function(lambda: len(self._rooms))
 
-    def join(self, number: int, subscriber: Subscriber) -> None:
+    def join(self, number: int, subscriber: int) -> None:
         """The subscriber gets a SNAPSHOT as soon as there is one, also if it had joined already."""
         if (room := self._rooms.get(number)) is None:
             room = self._rooms[number] = Room(number, self)
@@ -84,7 +73,7 @@ class Rooms:
         room.waiting.add(subscriber)
         self.catch_up(number, subscriber)
 
-    def leave(self, number: int, subscriber: Subscriber) -> None:
+    def leave(self, number: int, subscriber: int) -> None:
         if (room := self._rooms.get(number)) is None:
             return
         room.live.discard(subscriber)
@@ -95,16 +84,17 @@ class Rooms:
             self._not_loaded.pop(room, None)
             self._backplane.unwatch(number)
 
-    def catch_up(self, number: int, subscriber: Subscriber) -> None:
+    def catch_up(self, number: int, subscriber: int) -> None:
         """Sends the snapshot that the subscriber is owed, if any, and if it can take one."""
         room = self._rooms.get(number)
-        if room and room.loaded and subscriber in room.waiting and not subscriber.congested:
-            self._flush()  # or the READs that the snapshot includes would follow it
+        if not (room and room.loaded and subscriber in room.waiting):
+            return
+        self._flush()  # or the READs that the snapshot includes would follow it
+        if subscriber not in self._outlets.congested:
             room.waiting.remove(subscriber)
             room.live.add(subscriber)
             metrics.SNAPSHOTS.inc()
-            with suppress(RuntimeError):
-                subscriber.write(room.snapshot())
+            self._outlets.open[subscriber].send(room.snapshot())
 
     def flush_soon(self, room: Room) -> None:
         """Flushes once everything that has already arrived from Redis is applied."""
@@ -168,32 +158,28 @@ class Rooms:
         if not self._unflushed:
             return
         rooms, self._unflushed = self._unflushed, []
-        several = len(rooms) > 1
-        gathered: dict[Subscriber, list[bytes]] = {}
+        owed: dict[int, bytes] = {}
+        in_parts: dict[int, list[bytes]] = {}
         deliveries = 0
         for room in rooms:
             data = b"".join(room.pending)
-            behind = []
-            for subscriber in room.live:
-                if subscriber.congested and not subscriber.can_queue(len(data)):
-                    behind.append(subscriber)
-                elif several and len(subscriber.subscriptions) > 1:
-                    gathered.setdefault(subscriber, []).append(data)
-                else:
-                    try:  # noqa: SIM105 (suppress() would cost a tenth of the write)
-                        subscriber.write(data)
-                    except RuntimeError:
-                        pass
-            if behind:
-                room.live.difference_update(behind)
-                room.waiting.update(behind)
-                metrics.SLOW_CLIENTS.inc(len(behind))
+            if self._outlets.congested:
+                self._set_aside_slow(room, len(data))
+            for subscriber in owed.keys() & room.live:
+                in_parts.setdefault(subscriber, [owed[subscriber]]).append(data)
+            owed.update(dict.fromkeys(room.live, data))
             deliveries += len(room.pending) * len(room.live)
             room.pending.clear()
-            metrics.COMMIT_TO_SOCKET.observe(max(0, time.time() - room.committed_ms / 1000))
-        for subscriber, parts in gathered.items():
-            try:  # noqa: SIM105
-                subscriber.write(b"".join(parts))
-            except RuntimeError:
-                pass
+        for subscriber, parts in in_parts.items():
+            owed[subscriber] = b"".join(parts)
+        self._outlets.write(owed)
         metrics.DELIVERIES.inc(deliveries)
+        oldest_ms = min(room.committed_ms for room in rooms)
+        metrics.COMMIT_TO_SOCKET.observe(max(0, time.time() - oldest_ms / 1000))
+
+    def _set_aside_slow(self, room: Room, size: int) -> None:
+        for subscriber in room.live & self._outlets.congested:
+            if not self._outlets.open[subscriber].can_queue(size):
+                room.live.remove(subscriber)
+                room.waiting.add(subscriber)
+                metrics.SLOW_CLIENTS.inc()

@@ -18,6 +18,7 @@ from ..store.state import Phase, State
 from .admission import Admission
 from .backplane import Backplane
 from .frames import Close
+from .outlets import Outlets
 from .rooms import Rooms
 from .session import Session, Shared
 from .websocket import Limits
@@ -32,6 +33,7 @@ class Gateway:
     def __init__(self, settings: Settings, client: Client, markers: Markers, state: State) -> None:
         self._settings, self._state = settings, state
         self._backplane = Backplane(client)
+        outlets = Outlets()
         self._shared = Shared(
             limits=Limits(
                 origins=frozenset(settings.allowed_origins),
@@ -44,13 +46,13 @@ class Gateway:
                 ping_seconds=settings.ping_seconds,
             ),
             rooms_per_socket=settings.max_rooms_per_socket,
-            sockets=set(),
+            outlets=outlets,
             verifier=Verifier(settings),
             admission=Admission(state),
-            rooms=Rooms(self._backplane, markers),
+            rooms=Rooms(self._backplane, markers, outlets),
         )
         self._backplane.watch(None, self._shared.admission)
-        metrics.SOCKETS.set_function(lambda: len(self._shared.sockets))
+        metrics.SOCKETS.set_function(lambda: len(outlets.open))
 
     async def start(self, runtime: Runtime) -> None:
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -91,7 +93,7 @@ class Gateway:
         """Spreads the closes over up to half of the drain time, and serves the rest meanwhile."""
         await stopping.wait()
         listener.close()
-        loop, sockets = asyncio.get_running_loop(), self._shared.sockets
+        loop, sockets = asyncio.get_running_loop(), self._shared.outlets.open.values()
         done_by = loop.time() + self._settings.drain_seconds / 2
         while still_open := [each for each in sockets if not each.closed]:
             steps_left = max(1, int((done_by - loop.time()) / _CLOSE_STEP_SECONDS))

@@ -16,6 +16,7 @@ from ..store.state import Revocation
 from . import frames
 from .admission import Admission
 from .frames import Close, Error
+from .outlets import Outlets
 from .rooms import Rooms
 from .websocket import Limits, WebSocket
 
@@ -33,7 +34,7 @@ class Shared:
 
     limits: Limits
     rooms_per_socket: int
-    sockets: set[WebSocket]
+    outlets: Outlets
     verifier: Verifier
     admission: Admission
     rooms: Rooms
@@ -45,7 +46,7 @@ class Session(WebSocket):
     __slots__ = ("_allowed", "_auth_by", "_claims", "_inbox", "_shared", "_worker", "subscriptions")
 
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared.limits, shared.sockets)
+        super().__init__(shared.limits, shared.outlets)
         self.subscriptions: dict[int, Claims | None] = {}
         """Each room's own token, or None where the socket's token opens it."""
         self._shared = shared
@@ -68,7 +69,7 @@ class Session(WebSocket):
 
     def on_drained(self) -> None:
         for room in self.subscriptions:
-            self._shared.rooms.catch_up(room, self)
+            self._shared.rooms.catch_up(room, self.descriptor)
 
     def on_closed(self) -> None:
         if self._worker:
@@ -174,7 +175,7 @@ class Session(WebSocket):
             if own:
                 self.tick()
             if room in self.subscriptions:
-                self._shared.rooms.join(room, self)
+                self._shared.rooms.join(room, self.descriptor)
 
     async def _verify(self, token: str) -> tuple[Claims, frozenset[int]]:
         claims = await self._shared.verifier.verify(token)
@@ -191,4 +192,4 @@ class Session(WebSocket):
 
     def _unsubscribe(self, room: int) -> None:
         self.subscriptions.pop(room, None)
-        self._shared.rooms.leave(room, self)
+        self._shared.rooms.leave(room, self.descriptor)

@@ -1,10 +1,10 @@
 """One WebSocket: the handshake, framing, limits, pings and closing. It knows nothing of rooms."""
 
 import asyncio
+import random
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import cast
@@ -16,13 +16,14 @@ from websockets.server import ServerProtocol
 
 from .. import metrics
 from .frames import Close
+from .outlets import Outlets
 
 _HANDSHAKE_SECONDS = 5
 _HANDSHAKE_BYTES = 64 * 1024
 _CLOSING_SECONDS = 5
 _UNANSWERED_PINGS = 2
-_CONGESTED_BYTES = 64 * 1024
 _SLICE_BYTES = 4096
+_END_OF_HEAD = b"\r\n\r\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,33 +44,30 @@ class WebSocket(asyncio.Protocol):
         "_backlog",
         "_busy",
         "_fragments",
-        "_handshake_bytes",
+        "_head",
         "_limits",
+        "_outlets",
         "_ping_at",
         "_pings",
         "_protocol",
-        "_sockets",
         "_timer",
         "_transport",
         "closed",
-        "congested",
-        "write",
+        "descriptor",
     )
 
-    write: Callable[[bytes], None]
-    """The transport's own method, for whole frames. Fan-out calls it with nothing in between."""
-
-    def __init__(self, limits: Limits, sockets: "set[WebSocket]") -> None:
+    def __init__(self, limits: Limits, outlets: Outlets) -> None:
         self.closed = False
-        self.congested = False
-        self._limits, self._sockets = limits, sockets
+        self._limits, self._outlets = limits, outlets
         self._protocol: Protocol = ServerProtocol()
         self._fragments: bytearray | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._busy = False
-        self._backlog = self._pings = self._handshake_bytes = 0
+        self._head: bytearray | None = bytearray()
+        self._backlog = self._pings = 0
         self._allowance, self._allowance_at = float(limits.frame_burst), time.monotonic()
-        self._ping_at = self._allowance_at + limits.ping_seconds
+        # Spread out, or clients that reconnected together would be pinged together for good.
+        self._ping_at = self._allowance_at + limits.ping_seconds * random.uniform(0.5, 1.5)
 
     @abstractmethod
     def on_open(self) -> None: ...
@@ -88,10 +86,9 @@ class WebSocket(asyncio.Protocol):
     def enforce_deadlines(self) -> float:
         """Acts on what is overdue, and returns the seconds until something else may be."""
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frames: bytes) -> None:
         if not self.closed:
-            with suppress(RuntimeError):
-                self.write(frame)
+            self._transport.write(frames)
 
     def can_queue(self, size: int) -> bool:
         """Whether a congested socket may take `size` more bytes, which are then counted."""
@@ -103,7 +100,7 @@ class WebSocket(asyncio.Protocol):
         self._busy = busy
         if self._transport.is_closing():
             return
-        if (busy or self.congested) and not self.closed:
+        if (busy or self.descriptor in self._outlets.congested) and not self.closed:
             self._transport.pause_reading()
         else:
             self._transport.resume_reading()
@@ -135,22 +132,24 @@ class WebSocket(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(high=_CONGESTED_BYTES)
-        self.write = self._transport.write
+        # With no allowance, the transport reports exactly whether it holds unsent bytes.
+        self._transport.set_write_buffer_limits(high=0)
+        self.descriptor: int = transport.get_extra_info("socket").fileno()
         self._set_timer(_HANDSHAKE_SECONDS, self._transport.abort)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._sockets.discard(self)
         self._end()
+        self._outlets.open.pop(self.descriptor, None)
+        self._outlets.congested.discard(self.descriptor)
         if self._timer:
             self._timer.cancel()
 
     def pause_writing(self) -> None:
-        self.congested = True
+        self._outlets.congested.add(self.descriptor)
         self.set_busy(self._busy)
 
     def resume_writing(self) -> None:
-        self.congested = False
+        self._outlets.congested.discard(self.descriptor)
         self._backlog = self._pings = 0
         self.set_busy(self._busy)
         if not self.closed:
@@ -158,22 +157,35 @@ class WebSocket(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._pings = 0
+        if self._head is not None and not self.closed:
+            data = self._take_head(self._head, data)
         # In slices, so that a flood of tiny frames is cut off before all of it is parsed.
         for at in range(0, len(data), _SLICE_BYTES):
             if self.closed:
                 return
-            self._protocol.receive_data(data[at : at + _SLICE_BYTES])
-            for event in self._protocol.events_received():
-                if isinstance(event, Request):
-                    self._answer_handshake(event)
-                elif isinstance(event, Frame) and self._protocol.state is State.OPEN:
-                    self._receive(event)
-            self._transmit()
-            if self._protocol.state is State.CONNECTING:
-                self._handshake_bytes += min(_SLICE_BYTES, len(data) - at)
-                if self._handshake_bytes > _HANDSHAKE_BYTES:
-                    self._end()
-                    self._transport.abort()
+            self._parse(data[at : at + _SLICE_BYTES])
+
+    def _take_head(self, head: bytearray, data: bytes) -> bytes:
+        """Gives the handshake's parser the HTTP request alone, and returns what follows it."""
+        searched = max(0, len(head) - len(_END_OF_HEAD))
+        head += data
+        if (at := head.find(_END_OF_HEAD, searched, _HANDSHAKE_BYTES)) >= 0:
+            self._head, end = None, at + len(_END_OF_HEAD)
+            self._parse(bytes(head[:end]))
+            return bytes(head[end:])
+        if len(head) >= _HANDSHAKE_BYTES:
+            self._end()
+            self._transport.abort()
+        return b""
+
+    def _parse(self, data: bytes) -> None:
+        self._protocol.receive_data(data)
+        for event in self._protocol.events_received():
+            if isinstance(event, Request):
+                self._answer_handshake(event)
+            elif isinstance(event, Frame) and self._protocol.state is State.OPEN:
+                self._receive(event)
+        self._transmit()
 
     def _answer_handshake(self, request: Request) -> None:
         handshake = cast(ServerProtocol, self._protocol)
@@ -185,7 +197,7 @@ class WebSocket(asyncio.Protocol):
             return
         # A new parser, because the handshake's would keep the request's headers alive.
         self._protocol = Protocol(Side.SERVER, max_size=self._limits.frame_bytes)
-        self._sockets.add(self)
+        self._outlets.open[self.descriptor] = self
         self.on_open()
         self.tick()
 
@@ -199,7 +211,7 @@ class WebSocket(asyncio.Protocol):
             return handshake.reject(
                 HTTPStatus.FORBIDDEN, "This origin is not in AFTERCOMMIT_ALLOWED_ORIGINS.\n"
             )
-        if len(self._sockets) >= self._limits.sockets:
+        if len(self._outlets.open) >= self._limits.sockets:
             return handshake.reject(HTTPStatus.SERVICE_UNAVAILABLE, "This gateway is full.\n")
         return None
 

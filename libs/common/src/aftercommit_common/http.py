@@ -12,11 +12,36 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from aftercommit_common.errors import Misconfigured
 
 # Longer than the 60 s after which load balancers drop idle connections, so they close first.
 _KEEP_ALIVE_SECONDS = 75
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """httptools would buffer a URL, headers or trailers of any size, before any token is seen."""
+
+    _room = MAX_HEAD_BYTES
+    """How many more bytes may come before the parser must have handed something on."""
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            piece, data = data[: self._room], data[self._room :]
+            self._room -= len(piece)
+            super().data_received(piece)
+            if not self._room and not self.transport.is_closing():
+                self.send_400_response(f"The URL and headers may have {MAX_HEAD_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._room = MAX_HEAD_BYTES
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._room = MAX_HEAD_BYTES
+        super().on_body(body)
 
 
 class _Server(uvicorn.Server):
@@ -38,7 +63,7 @@ async def serve(app: ASGIApp, listener: socket.socket, until: asyncio.Event) -> 
     server = _Server(
         uvicorn.Config(
             app,
-            http="httptools",
+            http=_BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

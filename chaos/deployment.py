@@ -31,13 +31,14 @@ SPARE = 3
 """The number of the replica that runs only while a fault adds it."""
 
 LEASE_SECONDS = 8
+ROOMS_PER_SOCKET = 100
 MEMORY_CAP_BYTES = 512 * 2**20
 
 _EVERY = {"KAFKA_SESSION_SECONDS": 4}
 _OUTBOX = {"OUTBOX_LEASE_SECONDS": LEASE_SECONDS, "OUTBOX_RETRY_CAP_SECONDS": 4}
 _DATABASE = {"DATABASE_TIMEOUT_SECONDS": 5, **_OUTBOX}
 _SETTINGS: dict[str, dict[str, float]] = {
-    "read-fanout": {},
+    "read-fanout": {"MAX_ROOMS_PER_SOCKET": ROOMS_PER_SOCKET},
     # Neither wait runs out, so the checker can demand that a timely cancel or join always counts.
     "scheduler": {
         **_DATABASE,

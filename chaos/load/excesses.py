@@ -11,7 +11,7 @@ from random import Random
 
 from chaos.broker import CONSUMERS
 from chaos.checker.records import REFUSAL_SECONDS
-from chaos.deployment import MEMORY_CAP_BYTES, Replica
+from chaos.deployment import MEMORY_CAP_BYTES, ROOMS_PER_SOCKET, Replica
 from chaos.history import Document, Excess
 from chaos.load import bad_records, sockets
 from chaos.load.application import Application
@@ -60,7 +60,7 @@ async def send_all(app: Application, browser: Browser, rng: Random) -> None:
         await record(
             f"an endless {name} to {replica.name}", _REFUSED, _pour(replica, pieces, upgrade)
         )
-    await record("room 1,001 on one socket", "TOO_MANY_ROOMS", _too_many_rooms(app, gateway))
+    await record("one room too many", "TOO_MANY_ROOMS", _too_many_rooms(app, gateway))
     await record("an image of 4 gigapixels", "INVALID_IMAGE_SIZE", _huge_image(app, browser))
     for topic in CONSUMERS:
         await bad_records.send(app, topic, [bad_records.oversized(32 * 2**20)])
@@ -94,7 +94,7 @@ async def _pour(replica: Replica, pieces: Iterable[bytes], upgrade: bool) -> str
 
 
 async def _too_many_rooms(app: Application, gateway: Replica) -> str:
-    rooms = range(10_000, 11_001)
+    rooms = range(10_000, 10_001 + ROOMS_PER_SOCKET)
     async with sockets.connect(app, gateway, app.token("glutton", rooms), rooms) as socket:
         async for message in socket:
             if (frame := message.json()).get("room_no") == rooms[-1]:

@@ -380,7 +380,8 @@ components:
       - message_id
     MessageCancel:
       title: MessageCancel
-      description: Dismisses the message, also if its schedule has not arrived yet.
+      description: Dismisses the message, whenever it was issued and also if its schedule has
+        not arrived.
       type: object
       properties:
         type:
@@ -390,12 +391,6 @@ components:
           anyOf:
           - type: string
           - type: integer
-        issued_at:
-          anyOf:
-          - description: RFC 3339, with an offset.
-            type: string
-          - type: 'null'
-          default: null
       required:
       - type
       - message_id

@@ -66,6 +66,11 @@ class Bucket:
                 data: bytes = await body.read()
                 return data
 
+    async def holds(self, key: str) -> bool:
+        with _outages():
+            reply = await self._client.list_objects_v2(Bucket=self._name, Prefix=key, MaxKeys=1)
+        return any(one["Key"] == key for one in reply.get("Contents", ()))
+
     async def write(self, key: str, data: bytes, content_type: str) -> None:
         with _outages():
             await self._client.put_object(

@@ -32,13 +32,15 @@ async def compare(
     """
     async with database.dedicated() as connection:
         await connection.execute("SET statement_timeout = 0")
+        # Runs take turns. The lock ends with the connection.
+        await connection.execute("SELECT pg_advisory_lock(hashtext('thumbnail.reconcile'))")
         # These had their objects before the listing began. Each is struck off as it is seen.
         await connection.execute("""
-            CREATE TEMPORARY TABLE unseen (id uuid PRIMARY KEY);
+            TRUNCATE unseen;
             INSERT INTO unseen SELECT id FROM images WHERE status = 'ACTIVE'
         """)
         async for page in bucket.pages(keys.ROOT):
-            findings = await _compare_page(connection, page)
+            findings = await _compare_page(connection, bucket, page)
             if delete:
                 orphans = [one.key for one in findings if one.finding == "orphan"]
                 async with connection.transaction():
@@ -54,7 +56,9 @@ async def compare(
             yield Finding(finding, key, detail)
 
 
-async def _compare_page(connection: Connection, page: list[Stored]) -> list[Finding]:
+async def _compare_page(
+    connection: Connection, bucket: Bucket, page: list[Stored]
+) -> list[Finding]:
     ours = {one: image_id for one in page if (image_id := keys.image_id_of(one.key))}
     findings = [Finding("foreign", one.key) for one in page if one not in ours]
     rows = await connection.execute(
@@ -74,9 +78,10 @@ async def _compare_page(connection: Connection, page: list[Stored]) -> list[Find
             if stored.size != size:
                 detail = f"{stored.size} bytes, checked as {size}"
                 findings.append(Finding("wrong_size", stored.key, detail))
-        elif not queued and not (
-            status == "PENDING" and (is_image or stored.key.startswith(keys.STAGING))
-        ):
+        elif queued or (status == "PENDING" and (is_image or stored.key.startswith(keys.STAGING))):
+            continue
+        # The service may have finished deleting one of its own since the page was listed.
+        elif status is None or await bucket.holds(stored.key):
             findings.append(Finding("orphan", stored.key, f"{stored.size} bytes"))
     await connection.execute("DELETE FROM unseen WHERE id = ANY (%s)", [seen])
     return findings

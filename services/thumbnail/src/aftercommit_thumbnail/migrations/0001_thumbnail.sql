@@ -70,4 +70,7 @@ CREATE TABLE withdrawals (
 
 CREATE INDEX withdrawals_erase ON withdrawals (erase_at) WHERE erase_at IS NOT NULL;
 
+-- Scratch space of `reconcile`. The service's role need not have the right to temporary tables.
+CREATE UNLOGGED TABLE unseen (id uuid PRIMARY KEY);
+
 SELECT make_relay('delete_requests');

@@ -48,6 +48,13 @@ def test_other_content_is_refused_even_behind_the_right_first_bytes(kind, conten
         assert verdict(data, content_type) == Code.INVALID_IMAGE_CONTENT_TYPE
 
 
+@pytest.mark.parametrize("name", ["PNG", "GIF", "WebP", "AVIF", "TIFF", "BMP", "HEIC"])
+def test_file_with_the_wrong_extension_is_told_what_it_is(name):
+    data = b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" if name == "HEIC" else encode(noise(), name)
+    with pytest.raises(ApiError, match=f"declared as image/jpeg, but it is {name}"):
+        formats.check(data, formats.JPEG, 50_000_000)
+
+
 @pytest.mark.parametrize("name", ORDINARY)
 def test_pixel_limit_is_exact(name):
     content_type, data = ORDINARY[name]

@@ -33,7 +33,7 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
     urls = await _signed_urls(settings, runtime, bucket)
     verifier = Verifier(settings, remember=_REMEMBERED_TOKENS)
     runtime.watch("s3", bucket.probe)
-    runtime.watch("jwks", verifier.probe)
+    runtime.watch("tokens", verifier.probe)
 
     deletions = Deletions(database, settings.s3_bucket, settings.delete_requests_topic)
     retirement = Retirement(deletions)

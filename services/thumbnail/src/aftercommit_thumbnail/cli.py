@@ -32,7 +32,7 @@ main = service_command(
     {
         "postgres": lambda settings: check_schema(settings, SCHEMA),
         "s3": _check_s3,
-        "token keys": lambda settings: Verifier(settings).probe(),
+        "tokens": lambda settings: Verifier(settings).probe(),
     },
 )
 main.add_command(migrate_command(SCHEMA))

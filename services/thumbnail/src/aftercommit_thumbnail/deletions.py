@@ -41,6 +41,12 @@ class DeleteResult(msgspec.Struct):
 
 class _AnyResult(msgspec.Struct):
     request_id: object = None
+    key: object = None
+
+    @property
+    def may_be_ours(self) -> bool:
+        """Producers do not coordinate ids, so the prefix alone is no proof."""
+        return str(self.request_id).startswith(_ID_PREFIX) and isinstance(self.key, str)
 
 
 _any_result = msgspec.json.Decoder(_AnyResult)
@@ -86,8 +92,7 @@ class Deletions:
         results, dead_letters = [], []
         for record in records:
             try:
-                request_id = payloads.decode(_any_result, record.value).request_id
-                if isinstance(request_id, str) and request_id.startswith(_ID_PREFIX):
+                if payloads.decode(_any_result, record.value).may_be_ours:
                     results.append(payloads.decode(_own_result, record.value))
             except Refused as refused:
                 dead_letters.append(DeadLetter(record, str(refused)))

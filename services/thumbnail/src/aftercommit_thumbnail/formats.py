@@ -38,6 +38,13 @@ _BY_CONTENT_TYPE = {known.content_type: known for known in _FORMATS} | {
     "image/x-png": PNG,
     "image/apng": PNG,
 }
+# Browsers take a file's type from its name, and phones and editors save these under the wrong one.
+_NAMES = {known.start: known.name for known in _FORMATS} | {
+    re.compile(b"(?s)....ftyp(hei[cx]|mif1)"): "HEIC",
+    re.compile(b"(?s)....ftypavi[fs]"): "AVIF",
+    re.compile(rb"II\*\x00|MM\x00\*"): "TIFF",
+    re.compile(b"BM"): "BMP",
+}
 
 
 def format_of(content_type: str) -> Format:
@@ -55,7 +62,7 @@ def check(data: bytes, declared: Format, max_pixels: int) -> None:
     It can take a good part of a second, so call it on a thread.
     """
     if not declared.start.match(data):
-        actual = next((known.name for known in _FORMATS if known.start.match(data)), "not an image")
+        actual = next((name for start, name in _NAMES.items() if start.match(data)), "not one")
         message = f"The upload was declared as {declared.content_type}, but it is {actual}."
         raise ApiError(Code.INVALID_IMAGE_CONTENT_TYPE, message)
 

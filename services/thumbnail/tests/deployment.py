@@ -77,6 +77,14 @@ class Deployment:
         self.service = self.box.spawn("aftercommit-thumbnail run", env).ready()
         return self
 
+    def with_worker(self):
+        """Start outbox-worker too, for the tests that span both services."""
+        allowed = f"{self.bucket.bucket}/users/"
+        env = self.shared | {"KAFKA_GROUP": self.box.name(), "S3_ALLOW": allowed}
+        run_command("aftercommit-outbox-worker migrate", env, check=True)
+        self.box.spawn("aftercommit-outbox-worker run", env).ready()
+        return self
+
     def member(self, member_id=None, **claims):
         return Member(self.http, self.url, member_id or secrets.token_hex(6), claims)
 
@@ -94,12 +102,13 @@ class Deployment:
     def put(self, key, data):
         self.s3.put_object(Bucket=self.bucket.bucket, Key=key, Body=data)
 
-    def abandon(self, upload):
-        """Let the upload's time run out."""
+    def abandon(self, *uploads):
+        """Let the uploads' time run out."""
         self.sql(
             """UPDATE images SET abandoned_at = now(), sweep_at = now()
-               WHERE id = %s AND sweep_at IS NOT NULL AND status IN ('PENDING', 'ACTIVE')""",
-            upload["imageId"],
+               WHERE id = ANY (%s::uuid[])
+                 AND sweep_at IS NOT NULL AND status IN ('PENDING', 'ACTIVE')""",
+            [upload["imageId"] for upload in uploads],
         )
 
 

@@ -24,7 +24,8 @@ def test_every_call_needs_a_valid_token(deployment):
         f"Bearer {jwt.encode(claims, 'another secret of thirty-two bytes')}",
         f"Bearer {jwt.encode(claims, None, 'none')}",
     ]
-    assert len(found := operations(deployment)) == 9
+    found = operations(deployment)
+    assert len(found) == 9
     for method, path in found:
         for authorization in wrong:
             headers = {"Authorization": authorization}

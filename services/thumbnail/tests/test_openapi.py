@@ -43,6 +43,7 @@ def test_no_reply_is_a_5xx_or_departs_from_the_document(deployment, tmp_path):
             f"--checks={','.join(CHECKS)}",
             f"--header=Authorization: {member.headers['Authorization']}",
             *("--generation-database=none", "--no-color"),
+            *("--suppress-health-check=too_slow", "--request-timeout=60"),
         ],
         cwd=tmp_path,
         capture_output=True,

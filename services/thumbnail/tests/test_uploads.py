@@ -99,10 +99,11 @@ def test_racing_uploads_and_completes_agree_on_one_image(member, doc):
         assert refusal(reply) == NOT_COMPLETED
         return None
 
-    with ThreadPoolExecutor(6) as pool:
-        for _ in range(5):
+    # SeaweedFS makes a writer that finds its key busy wait for seconds, hence so few.
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(2):
             upload = ok(member.upload_url(doc, len(png())))
-            served = set(pool.map(upload_and_complete, [upload] * 6, range(6)))
+            served = set(pool.map(upload_and_complete, [upload] * 4, range(4)))
             assert served - {None} == {member.fetch(ok(member.complete(upload))["imageUrl"])}
 
 

@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from pymongo import MongoClient
 
 from devstack import web
 from devstack.waiting import eventually
@@ -93,6 +94,34 @@ async def test_wrong_credentials_pause_and_a_killed_workers_rows_are_finished(ri
     assert (await rig.answered(request))[0]["status"] == "DONE"
     assert rig.sql("SELECT retry_count FROM s3_deletes") == [(0,)]
     assert not rig.exists("users/a")
+
+
+async def test_missing_right_on_one_collection_holds_up_only_its_requests(
+    rig, own_stack, monkeypatch
+):
+    prepare = own_stack.mongo.prepare
+    monkeypatch.setattr(own_stack.mongo, "prepare", lambda: [*prepare(), "--auth"])
+    url, name = own_stack.mongo.start().url, rig.mongo.name
+
+    def may_remove(collection):
+        return [{"resource": {"db": name, "collection": collection}, "actions": ["remove"]}]
+
+    with MongoClient(url) as first:
+        first.admin.command("createUser", "root", pwd="secret", roles=["root"])
+    with MongoClient(url, username="root", password="secret") as root:
+        root.admin.command("createRole", "deleter", privileges=may_remove("blocks"), roles=[])
+        root.admin.command("createUser", "worker", pwd="secret", roles=["deleter"])
+        for collection in "blocks", "pages":
+            root[name][collection].insert_one({"_id": 1})
+        rig.start(MONGO_URL=url.replace("//", "//worker:secret@"))
+
+        await rig.send(held := rig.mongo_request(pages=[1]), free := rig.mongo_request(blocks=[1]))
+        assert (await rig.answered(free))[0]["status"] == "DONE"
+        await eventually(lambda: rig.sql("SELECT 1 FROM mongo_deletes WHERE last_error <> ''"))
+        root.admin.command("grantPrivilegesToRole", "deleter", privileges=may_remove("pages"))
+        assert (await rig.answered(held))[0]["status"] == "DONE"
+        assert [root[name][each].count_documents({}) for each in ("blocks", "pages")] == [0, 0]
+    assert rig.sql("SELECT DISTINCT retry_count FROM mongo_deletes") == [(0,)]
 
 
 async def test_failed_requests_are_listed_and_replayed_once_they_are_allowed(rig):

@@ -1,13 +1,13 @@
 """Receipts go into Kafka in rounds, and a round starts when every socket has the whole of the last
 one, so nothing is merged across rounds. Each receipt of a round has its own reader. Aftercommit
 gets Debezium rows and keeps the markers; the peers get ready-made receipts and keep nothing.
-Nchan and the bare writes are fed over a socket, with no Kafka and no authentication. Only
-Aftercommit and Centrifugo use Redis, and its CPU is counted. The other rows get a quarter of the
-rounds.
+Centrifugo runs on one thread with a lazy collector, which costs it least per delivery. Nchan and
+the bare writes are fed over a socket, with no Kafka and no authentication. Only Aftercommit and
+Centrifugo use Redis, and its CPU is counted. The other gateways get a quarter of the rounds.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,11 +16,16 @@ from bench.fanout import rivals
 from bench.fanout.crowd import Crowd
 from bench.fanout.gateways import Gateway, Opener, aftercommit
 from bench.fanout.traffic import Readers
-from bench.harness import OURS, Bench, Comparison, Figures
+from bench.harness import OURS, Bench, Comparison, Figures, Table
 
 RATE = "deliveries per CPU-second"
+SERVER, REDIS = "server µs each", "Redis µs each"
 GO_RUNTIME = ("GOMAXPROCS=1", "GOGC=400")
 WARM_UP_ROUNDS = 2
+
+Run = Callable[[], Awaitable[Figures]]
+Contender = AbstractAsyncContextManager[Run]
+"""Sets a server and its clients up once, for any number of runs."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,12 @@ class Load:
     @property
     def room_numbers(self) -> range:
         return range(1, self.rooms + 1)
+
+
+async def take_turns(bench: Bench, contenders: Mapping[str, Contender]) -> Table:
+    async with AsyncExitStack() as set_up:
+        runs = {name: await set_up.enter_async_context(each) for name, each in contenders.items()}
+        return await bench.alternate(runs)
 
 
 async def deliver_round(gateway: Gateway, crowd: Crowd, readers: Readers, load: Load) -> None:
@@ -59,22 +70,28 @@ async def seated(
                 yield gateway, crowd
 
 
-async def run(bench: Bench, opener: Opener, load: Load) -> Figures:
+@asynccontextmanager
+async def in_rounds(bench: Bench, opener: Opener, load: Load) -> AsyncIterator[Run]:
     readers = Readers(load.room_size)
     async with seated(bench, opener, load, readers) as (gateway, crowd):
-        rounds = [readers.round(load.room_numbers, load.per_room) for _ in range(load.rounds)]
-        sends = [gateway.prepare(receipts) for receipts in rounds]
-        per_round = len(rounds[0]) * load.room_size
-        with CpuMeter(server=gateway.processes, redis=gateway.redis) as cpu:
-            for done, send in enumerate(sends, 1):
-                await send()
-                await crowd.until(done * per_round)
-        crowd.verify(receipt for receipts in rounds for receipt in receipts)
+        yield partial(_run, gateway, crowd, readers, load)
+
+
+async def _run(gateway: Gateway, crowd: Crowd, readers: Readers, load: Load) -> Figures:
+    rounds = [readers.round(load.room_numbers, load.per_room) for _ in range(load.rounds)]
+    sends = [gateway.prepare(receipts) for receipts in rounds]
+    per_round = len(rounds[0]) * load.room_size
+    with CpuMeter(server=gateway.processes, redis=gateway.redis) as cpu:
+        for done, send in enumerate(sends, 1):
+            await send()
+            await crowd.until(done * per_round)
+    crowd.verify(receipt for receipts in rounds for receipt in receipts)
+    crowd.forget()
     deliveries = per_round * load.rounds
     return {
         RATE: deliveries / cpu.total(),
-        "server µs each": 1e6 * cpu.seconds["server"] / deliveries,
-        "Redis µs each": 1e6 * cpu.seconds["redis"] / deliveries,
+        SERVER: 1e6 * cpu.seconds["server"] / deliveries,
+        REDIS: 1e6 * cpu.seconds["redis"] / deliveries,
         "load generator µs each": 1e6 * cpu.generator_seconds / deliveries,
         "deliveries per second": deliveries / cpu.wall_seconds,
     }
@@ -88,27 +105,24 @@ async def _compare(bench: Bench, load: Load, *, with_floor: bool = False) -> Com
     if with_floor:
         full[rivals.FLOOR] = rivals.bare_writes
     shorter = replace(load, rounds=max(load.rounds // 4, 1))
-    contenders: dict[str, Callable[[], Awaitable[Figures]]] = {
-        **{name: partial(run, bench, opener, load) for name, opener in full.items()},
-        **{
-            name: partial(run, bench, opener, shorter)
-            for name, opener in rivals.also_shown(GO_RUNTIME).items()
-        },
-    }
-    table = await bench.alternate(contenders)
+    table: Table = {}
+    # In two groups, since the clients of all at once would pass a usual limit on open files.
+    for openers, share in ((full, load), (rivals.also_shown(GO_RUNTIME), shorter)):
+        group = {name: in_rounds(bench, opener, share) for name, opener in openers.items()}
+        table |= await take_turns(bench, group)
     ours = table[OURS][RATE]
     over_floor = table[rivals.FLOOR][RATE] / ours if with_floor else None
     return Comparison(ours, table[rivals.CENTRIFUGO][RATE], table, over_floor)
 
 
 async def burst(bench: Bench) -> Comparison:
-    return await _compare(bench, bench.size(Load(100, 50, 10, 20), Load(4, 50, 10, 4)))
+    return await _compare(bench, bench.size(Load(100, 50, 10, 12), Load(4, 50, 10, 4)))
 
 
 async def sparse(bench: Bench) -> Comparison:
-    load = bench.size(Load(100, 50, 1, 60), Load(4, 50, 1, 4))
+    load = bench.size(Load(100, 50, 1, 40), Load(4, 50, 1, 4))
     return await _compare(bench, load, with_floor=True)
 
 
 async def big_room(bench: Bench) -> Comparison:
-    return await _compare(bench, bench.size(Load(1, 5000, 10, 24), Load(1, 200, 10, 4)))
+    return await _compare(bench, bench.size(Load(1, 5000, 10, 12), Load(1, 200, 10, 4)))

@@ -15,6 +15,7 @@ from bench.fanout.traffic import Receipt, change_event, member
 from devstack import Sandbox
 from devstack.ports import free_port
 from devstack.process import Process
+from devstack.service import Service
 
 SECRET = secrets.token_hex(32)
 READ_FANOUT = "aftercommit-read-fanout run"
@@ -23,7 +24,7 @@ READ_FANOUT = "aftercommit-read-fanout run"
 @dataclass(frozen=True)
 class Gateway:
     port: int
-    processes: Sequence[Process]
+    processes: Sequence[Service]
     greet: Callable[[int, int], Greeting]
     prepare: Callable[[Sequence[Receipt]], Send]
     redis: Sequence[Process] = ()

@@ -1,7 +1,7 @@
 """A backlog of Debezium rows over 12 partitions, for 10,000 rooms of 50 picked at random. The
 figures are rows per CPU-second, Redis included, and the ratio is that of the form in which it is
 worst. Aftercommit raises the markers and publishes them. The agent, on uvloop, does one `SET NX` a
-row and publishes nothing; it gets a tenth of the rows.
+row and publishes nothing; it gets a twentieth of the rows.
 """
 
 import random
@@ -107,7 +107,7 @@ async def _ours(bench: Bench) -> Figures:
 
         async with open_feed(bench.stack.kafka.bootstrap, str(env["CDC_TOPIC"])) as feed:
             processes = [service, bench.stack.redis]
-            figures = await _each_form(feed, updates, bench.size(100_000, 2000), processes, stored)
+            figures = await _each_form(feed, updates, bench.size(80_000, 2000), processes, stored)
         with Crowd(port) as crowd:
             for client in await crowd.join(greet(n + 1, 0) for n in range(ROOMS_CHECKED)):
                 if client.snapshot() != updates.highest[client.room]:
@@ -131,9 +131,7 @@ async def _agent(bench: Bench) -> Figures:
             await eventually(lambda: redis.command("EXISTS", *wanted) == len(wanted), timeout=300)
 
         async with open_feed(bench.stack.kafka.bootstrap, topic) as feed:
-            figures = await _each_form(
-                feed, updates, bench.size(10_000, 200), [agent, redis], stored
-            )
+            figures = await _each_form(feed, updates, bench.size(4000, 200), [agent, redis], stored)
         if (found := redis.command("DEL", *sent)) != len(sent):
             raise Incomplete(f"the agent set {found:,} of {len(sent):,} keys")
     return figures

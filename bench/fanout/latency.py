@@ -7,12 +7,13 @@ the moment its receipt was due to go to Kafka until it was read from the socket.
 import asyncio
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from bench.fanout import rivals
 from bench.fanout.crowd import Crowd
-from bench.fanout.delivery import Load, seated
+from bench.fanout.delivery import Load, Run, seated, take_turns
 from bench.fanout.gateways import Gateway, Opener, aftercommit
 from bench.fanout.traffic import Readers, Receipt
 from bench.harness import OURS, Bench, Comparison, Figures
@@ -40,17 +41,23 @@ def _at_random(readers: Readers, load: Load, counts: Iterable[int]) -> list[list
     ]
 
 
-async def _peak(bench: Bench, opener: Opener, load: Load) -> Figures:
+@asynccontextmanager
+async def _peak(bench: Bench, opener: Opener, load: Load) -> AsyncIterator[Run]:
     readers = Readers(NEVER_THE_SAME_READER)
     async with seated(bench, opener, load, readers) as (gateway, crowd):
-        [backlog] = _at_random(readers, load, [bench.size(20_000, 200)])
-        send = gateway.prepare(backlog)
-        started = time.perf_counter()
-        await send()
-        await crowd.until(len(backlog) * load.room_size)
-        elapsed = time.perf_counter() - started
-        crowd.verify(backlog)
-    return {"receipts per second": len(backlog) / elapsed}
+
+        async def run() -> Figures:
+            [backlog] = _at_random(readers, load, [bench.size(6000, 200)])
+            send = gateway.prepare(backlog)
+            crowd.forget()
+            started = time.perf_counter()
+            await send()
+            await crowd.until(len(backlog) * load.room_size)
+            elapsed = time.perf_counter() - started
+            crowd.verify(backlog)
+            return {"receipts per second": len(backlog) / elapsed}
+
+        yield run
 
 
 async def _paced(
@@ -72,28 +79,33 @@ async def _paced(
     return latencies(crowd, due)
 
 
-async def _run(bench: Bench, opener: Opener, load: Load, peak: float) -> Figures:
+@asynccontextmanager
+async def _below(bench: Bench, opener: Opener, load: Load, peak: float) -> AsyncIterator[Run]:
     readers = Readers(NEVER_THE_SAME_READER)
     async with seated(bench, opener, load, readers) as (gateway, crowd):
 
         async def at(share: float, ticks: int) -> Figures:
-            per_tick = max(round(share * peak * TICK_SECONDS), 1)
-            receipts = _at_random(readers, load, [per_tick] * ticks)
-            offered = {"deliveries per second": per_tick * load.room_size / TICK_SECONDS}
+            per_tick = share * peak * TICK_SECONDS
+            counts = [int((n + 1) * per_tick) - int(n * per_tick) for n in range(ticks)]
+            receipts = _at_random(readers, load, [counts[0] or 1, *counts[1:]])
+            offered = {"deliveries per second": share * peak * load.room_size}
             return offered | await _paced(gateway, crowd, receipts, load.room_size)
 
-        light = await at(1 / 20, bench.size(200, 10))
-        half = await at(1 / 2, bench.size(300, 10))
-    return half | {f"{name}, at a twentieth": light[name] for name in ("p50 ms", P99)}
+        async def run() -> Figures:
+            light = await at(1 / 20, bench.size(200, 10))
+            half = await at(1 / 2, bench.size(300, 10))
+            return half | {f"{name}, at a twentieth": light[name] for name in ("p50 ms", P99)}
+
+        yield run
 
 
 async def measure(bench: Bench) -> Comparison:
     load = bench.size(Load(100, 50), Load(4, 50))
     peer = partial(rivals.centrifugo, runtime=GO_RUNTIME)
-    peaks = await bench.alternate({"peak": partial(_peak, bench, peer, load)})
+    peaks = await take_turns(bench, {"peak": _peak(bench, peer, load)})
     [peak] = peaks["peak"].values()
     openers: dict[str, Opener] = {OURS: aftercommit, rivals.CENTRIFUGO: peer}
-    table = await bench.alternate(
-        {name: partial(_run, bench, opener, load, peak) for name, opener in openers.items()}
+    table = await take_turns(
+        bench, {name: _below(bench, opener, load, peak) for name, opener in openers.items()}
     )
     return Comparison(table[OURS][P99], table[rivals.CENTRIFUGO][P99], table)

@@ -12,7 +12,7 @@ from bench.fanout.gateways import Gateway, Opener, aftercommit
 from bench.fanout.traffic import Readers
 from bench.harness import OURS, Bench, Comparison, Figures
 
-PER_SOCKET = "KiB per socket"
+PER_SOCKET, BEFORE = "KiB per socket", "server MiB before"
 GO_RUNTIME = ("GOMAXPROCS=1", "GOGC=25")
 FIRST = Load(rooms=2, room_size=50)
 
@@ -36,7 +36,7 @@ async def _run(bench: Bench, opener: Opener) -> Figures:
     return {
         PER_SOCKET: (server + redis) / len(added) / 1024,
         "of which Redis": redis / len(added) / 1024,
-        "server MiB before": before[0] / 2**20,
+        BEFORE: before[0] / 2**20,
         "server MiB after": after[0] / 2**20,
     }
 

@@ -14,7 +14,7 @@ CONSUMERS, REDIS = "consumers' µs per record", "Redis µs per record"
 
 
 async def _run(bench: Bench, replicas: int) -> Figures:
-    updates, rows, warm_up = Updates(), bench.size(120_000, 2400), 1200
+    updates, rows, warm_up = Updates(), bench.size(84_000, 2400), 1200
     with bench.sandbox() as box:
         env = settings(box)
         services = [box.spawn(f"{READ_FANOUT} --role consumer", env) for _ in range(replicas)]

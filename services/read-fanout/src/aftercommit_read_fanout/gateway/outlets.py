@@ -1,6 +1,7 @@
 """The open sockets by file descriptor, and the cheapest way to write to many of them."""
 
 import os
+from array import array
 from typing import Protocol
 
 from .frames import Close
@@ -34,11 +35,15 @@ class Outlets:
         """Sends each descriptor its bytes, in order with whatever else it is sent."""
         for descriptor in frames.keys() & self.congested:
             self.open[descriptor].send(frames.pop(descriptor))
-        write = os.write
-        for descriptor, data in frames.items():
+        # Each system call leaves the caches cold, so the loop runs in C, over adjacent memory.
+        writes = map(os.write, array("i", frames), frames.values())
+        taken: list[int] = []
+        while len(taken) < len(frames):
             try:
-                taken = write(descriptor, data)
+                taken.extend(writes)
             except OSError:  # The transport meets the same error, and waits or closes.
-                taken = 0
-            if taken < len(data):
-                self.open[descriptor].send(data[taken:])
+                taken.append(0)
+        if sum(taken) < sum(map(len, frames.values())):
+            for (descriptor, data), size in zip(frames.items(), taken, strict=True):
+                if size < len(data):
+                    self.open[descriptor].send(data[size:])

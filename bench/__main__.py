@@ -16,6 +16,7 @@ import uvloop
 
 from bench import report
 from bench.catalog import CATALOG, TARGETS, UNTARGETED, Benchmark, Target
+from bench.fanout import sizing
 from bench.harness import Bench
 from bench.results import Results
 from devstack import Stack, shared_stack
@@ -111,6 +112,7 @@ def _write_docs(results: Results) -> None:
         raise click.ClickException("There are no results yet: run `make bench` first.")
     report.rewrite_page(ROOT / "docs" / "benchmarks.md", results)
     report.rewrite_readme(ROOT / "README.md", results)
+    sizing.rewrite_page(ROOT / "docs" / "sizing.md", results)
     chart.draw(results.ratios(), ROOT / "docs" / "images" / "bench.svg")
 
 

@@ -161,14 +161,14 @@ class _KeySet:
         if key := self._match(key_id):
             return key
         if self._problem:
-            raise Outage("jwks", self._problem)
+            raise Outage("tokens", self._problem)
         raise InvalidToken("the token is signed with an unknown key")
 
     async def probe(self) -> None:
         if not self._keys:
             await asyncio.shield(self._refresh(_KEYS_RETRY_SECONDS))
         if not self._keys:
-            raise Outage("jwks", self._problem or "the key set has no public signing key")
+            raise Outage("tokens", self._problem or "the key set has no public signing key")
 
     def _match(self, key_id: str | None) -> jwt.PyJWK | None:
         if key_id is None and len(self._keys) == 1:

@@ -1,6 +1,5 @@
 """What the tests of the ways to deploy share."""
 
-import secrets
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,9 +7,9 @@ from contextlib import contextmanager
 from aftercommit_common.settings import PREFIX
 from deploy.reference.services import settings_class
 from devstack import tools
-from devstack.folders import ROOT, RUN
+from devstack.folders import ROOT
 from devstack.service import run_command
-from devstack.system import System
+from devstack.stack import in_parallel
 from devstack.wiring import REPLICAS
 
 
@@ -50,20 +49,34 @@ def assert_holds_only(service, listing):
     assert {name for name, _ in unpinned} == {"aftercommit-common", f"aftercommit-{service}"}
 
 
+def replicas(system, *services):
+    """Those that `up` starts, running or not. Their ports are in the system's env file."""
+    return [system.replica(name, n + 1) for name in services for n in range(REPLICAS[name])]
+
+
 @contextmanager
-def system_without_services():
-    system = System(RUN / "private" / secrets.token_hex(6))
+def stopped(system, *services):
+    """Free the services' ports and partitions for other replicas, and bring them back after."""
     try:
-        yield system.up(services=False)
+        in_parallel(replica.terminate for replica in replicas(system, *services))
+        yield system
     finally:
-        system.erase()
+        system.up()
 
 
-def replicas(system, service):
-    """Not started. Their ports are those in the system's env file."""
-    return [system.replica(service, number + 1) for number in range(REPLICAS[service])]
+@contextmanager
+def running(replicas):
+    """Start them, and expect each to stop cleanly."""
+    try:
+        for replica in replicas:
+            replica.start()
+        for replica in replicas:
+            replica.ready(240)
+        yield
+    finally:
+        in_parallel(replica.terminate for replica in replicas)
+    assert {replica.exit_code for replica in replicas} == {0}
 
 
-def play_demo(system):
-    demo = [sys.executable, "-m", "examples.demo", "--env", system.env_file]
-    assert "All checks passed" in run_command(demo, check=True, timeout=280).stdout
+def demo(env_file):
+    return run_command([sys.executable, "-m", "examples.demo", "--env", env_file], timeout=280)

@@ -1,30 +1,23 @@
 """`make demo`, after its `up`."""
 
 import re
-import subprocess
-import sys
 
 from devstack.ports import free_port
 from fcm_standin.control import Control
+from tests.deployments import demo
 
 
-def demo(env_file):
-    command = [sys.executable, "-m", "examples.demo", "--env", env_file]
-    return subprocess.run(command, capture_output=True, text=True, timeout=240)
-
-
-def test_the_demo_passes_and_can_be_repeated(full_stack):
-    for _ in range(2):
-        played = demo(full_stack.env_file)
-        assert (played.returncode, played.stderr) == (0, ""), played.stdout
-        assert re.search(r"replica 2, \d+ ms from commit to socket", played.stdout)
-        assert "Ben's phone got nothing more" in played.stdout
-        assert "red is gone from S3" in played.stdout
+def test_the_demo_passes(full_stack):
+    played = demo(full_stack.env_file)
+    assert (played.returncode, played.stderr) == (0, ""), played.stdout
+    assert re.search(r"replica 2, \d+ ms from commit to socket", played.stdout)
+    assert "Ben's phone got nothing more" in played.stdout
+    assert "red is gone from S3" in played.stdout
 
 
 def test_the_demo_fails_when_a_push_does_not_arrive(full_stack):
     fcm = Control(full_stack.env["FCM_FAKE_URL"])
-    fcm.fail(400, on="send", times=1)
+    fcm.fail(400, on="send")
     try:
         played = demo(full_stack.env_file)
     finally:

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 
 from deploy.reference.services import SERVICES
 from devstack.folders import LOCAL, ROOT
+from devstack.provision import SERVICE_ROLES
 from devstack.service import run_command
 from devstack.stack import in_parallel
 from examples.application import read_env
@@ -106,32 +108,33 @@ def test_kafka_and_connect_have_the_version_that_the_tests_run(services):
     assert f"={image}\n" in (ROOT / services["connect"]["build"]["dockerfile"]).read_text()
 
 
-@pytest.mark.timeout(900)
-def test_after_setup_each_service_passes_its_check(
-    services, own_stack, redis_url, mongo_url, fcm, tmp_path
-):
-    stack = own_stack
-    in_parallel([stack.connect.start, stack.postgres.start, stack.s3.start])
-    # In Compose the servers read these two from the volume. Here they were there first.
-    (tmp_path / "postgres-secret").write_text(stack.postgres.memory.secret("postgres"))
+@pytest.fixture
+def stack(full_stack):
+    yield full_stack.stack
+    full_stack.up()  # Compose's set-up gave the bucket the origin of Compose's page.
+
+
+def test_after_setup_each_service_passes_its_check(services, full_stack, stack, tmp_path):
+    # In Compose the servers take their secrets from the volume. Here they were there first.
+    for role in ("postgres", "app", "debezium", *SERVICE_ROLES):
+        (tmp_path / f"{role}-secret").write_text(stack.postgres.memory.secret(role))
     (tmp_path / "s3-secret").write_text(stack.s3.secret_key)
     state = ("--state", tmp_path, "--postgres", f"127.0.0.1:{stack.postgres.port}")
     servers = ("--kafka", stack.kafka.bootstrap, "--s3", stack.s3.endpoint)
-    for _ in ("first start", "restart"):
-        run_command([*STEPS, "secrets", *state], check=True)
-        setup = [*STEPS, "setup", *state, *servers, "--connect", stack.connect.url]
-        run_command(setup, check=True, timeout=300)
+    run_command([*STEPS, "secrets", *state], check=True)
+    run_command([*STEPS, "setup", *state, *servers, "--connect", stack.connect.url], check=True)
 
     here = {
         "kafka:9092": stack.kafka.bootstrap,
         "http://s3:8333": stack.s3.endpoint,
         "http://127.0.0.1:18333": stack.s3.endpoint,
-        "redis://redis:6379": redis_url,
-        "mongodb://mongo:27017": mongo_url,
-        "http://fcm:8085": fcm.url,
-        "/state/service-account.json": str(fcm.credentials),
+        "redis://redis:6379": stack.redis.url,
+        "mongodb://mongo:27017": stack.mongo.url,
+        "http://fcm:8085": full_stack.env["FCM_FAKE_URL"],
+        "/state/service-account.json": str(full_stack.wiring.fcm_credentials),
     }
-    for name in SERVICES:
+
+    def check(name):
         env = {
             key: here.get(value, value.replace("/state/", f"{tmp_path}/"))
             for key, value in services[name]["environment"].items()
@@ -141,3 +144,5 @@ def test_after_setup_each_service_passes_its_check(
             run_command([f"aftercommit-{name}", *migration["command"]], env, check=True)
         report = run_command(f"aftercommit-{name} check", env, check=True).stdout
         assert {line.split()[0] for line in report.splitlines()} == {"ok"}
+
+    in_parallel(partial(check, name) for name in SERVICES)

@@ -1,6 +1,7 @@
 """The images, built and run by the engine at DOCKER_HOST. BASE_IMAGE replaces their base."""
 
 import os
+import secrets
 import shutil
 from contextlib import closing
 
@@ -8,7 +9,8 @@ import docker
 import pytest
 
 from deploy.reference.services import SERVICES
-from devstack.folders import ROOT
+from devstack.folders import PRIVATE, ROOT
+from devstack.system import System
 from devstack.waiting import wait_until
 from tests import deployments
 
@@ -59,6 +61,16 @@ def images(engine):
 @pytest.fixture(scope="module")
 def tools_image(engine):
     return build(engine, "tools", "deploy/compose/tools.Dockerfile")
+
+
+@pytest.fixture
+def system():
+    """Empty schemas, and no services yet."""
+    system = System(PRIVATE / secrets.token_hex(6))
+    try:
+        yield system.up(services=False)
+    finally:
+        system.erase()
 
 
 @pytest.fixture
@@ -116,31 +128,30 @@ def test_compose_writes_secrets_that_the_services_can_read(volume, images, tools
     assert output(reader).startswith("postgresql://scheduler:")
 
 
-def test_containers_pass_the_demo_and_stop_cleanly(images, tools_image, start, tmp_path):
+def test_containers_pass_the_demo_and_stop_cleanly(system, images, tools_image, start, tmp_path):
     def mounted(file):
         copy = tmp_path / file.name
         shutil.copyfile(file, copy)
         copy.chmod(0o644)
         return [f"{copy}:/mnt/{file.name}:ro"], f"/mnt/{file.name}"
 
-    with deployments.system_without_services() as system:
-        volumes, credentials = mounted(system.wiring.fcm_credentials)
-        containers = []
-        for service in SERVICES:
-            for replica in deployments.replicas(system, service):
-                env = replica.env | ON_LOOPBACK
-                if "AFTERCOMMIT_PORT" in env:
-                    env["AFTERCOMMIT_HOST"] = "127.0.0.1"
-                if "AFTERCOMMIT_FCM_CREDENTIALS" in env:
-                    env["AFTERCOMMIT_FCM_CREDENTIALS"] = credentials
-                output(start(images[service], "migrate", environment=env, volumes=volumes))
-                containers.append(start(images[service], environment=env, volumes=volumes))
-        wait_until(lambda: all(map(healthy, containers)), 300)
+    volumes, credentials = mounted(system.wiring.fcm_credentials)
+    containers = []
+    for service in SERVICES:
+        for replica in deployments.replicas(system, service):
+            env = replica.env | ON_LOOPBACK
+            if "AFTERCOMMIT_PORT" in env:
+                env["AFTERCOMMIT_HOST"] = "127.0.0.1"
+            if "AFTERCOMMIT_FCM_CREDENTIALS" in env:
+                env["AFTERCOMMIT_FCM_CREDENTIALS"] = credentials
+            output(start(images[service], "migrate", environment=env, volumes=volumes))
+            containers.append(start(images[service], environment=env, volumes=volumes))
+    wait_until(lambda: all(map(healthy, containers)), 300)
 
-        volumes, env_file = mounted(system.env_file)
-        demo = start(tools_image, f"python -m examples.demo --env {env_file}", volumes=volumes)
-        assert "All checks passed" in output(demo)
+    volumes, env_file = mounted(system.env_file)
+    demo = start(tools_image, f"python -m examples.demo --env {env_file}", volumes=volumes)
+    assert "All checks passed" in output(demo)
 
-        for container in containers:
-            container.stop(timeout=35)
-            assert "unknown_settings" not in output(container)
+    for container in containers:
+        container.stop(timeout=35)
+        assert "unknown_settings" not in output(container)

@@ -7,7 +7,6 @@ import pytest
 
 from deploy.reference.services import SERVICES
 from devstack.folders import ROOT, TOOLS
-from devstack.service import run_command
 from tests import deployments
 from tests.deployments import run
 
@@ -18,9 +17,9 @@ pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def system():
-    with deployments.system_without_services() as started:
-        yield started
+def system(full_stack):
+    with deployments.stopped(full_stack, *SERVICES):
+        yield full_stack
 
 
 @pytest.fixture
@@ -53,6 +52,10 @@ def from_git(source):
     return url
 
 
+def files(folder):
+    return {path.relative_to(folder) for path in folder.glob("aftercommit_*/**/*")}
+
+
 @pytest.mark.parametrize("route", [from_wheels, from_git])
 def test_services_installed_apart_pass_the_demo(route, source, system, tmp_path):
     package = route(source)
@@ -65,19 +68,17 @@ def test_services_installed_apart_pass_the_demo(route, source, system, tmp_path)
         run(UV, *install, package("common"), package(service), cwd=tmp_path)
         listing = run(home / "bin" / "python", "-c", deployments.LIST_PACKAGES, cwd=tmp_path)
         deployments.assert_holds_only(service, listing)
+        installed = files(next(home.glob("lib/*/site-packages")))
+        for project in (source / "libs" / "common", source / "services" / service):
+            assert files(project / "src") <= installed
     shutil.rmtree(source)
 
-    running = []
-    try:
-        for service in SERVICES:
-            command = str(tmp_path / service / "bin" / f"aftercommit-{service}")
-            run_command([command, "migrate"], system.service_env(service), check=True)
-            for replica in deployments.replicas(system, service):
-                replica.command = [command, "run"]
-                running.append(replica.start())
-        for replica in running:
-            replica.ready(240)
-        deployments.play_demo(system)
-    finally:
-        exit_codes = [replica.terminate() for replica in running]
-    assert set(exit_codes) == {0}
+    replicas = []
+    for service in SERVICES:
+        command = str(tmp_path / service / "bin" / f"aftercommit-{service}")
+        for replica in deployments.replicas(system, service):
+            replica.command = [command, "run"]
+            replicas.append(replica)
+    with deployments.running(replicas):
+        played = deployments.demo(system.env_file)
+        assert played.returncode == 0, played.stdout + played.stderr

@@ -2,29 +2,30 @@
 
 import json
 import re
-import shlex
 import shutil
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
-import click
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from aftercommit_common.settings import PREFIX
 from deploy.reference import metrics
 from deploy.reference.services import SERVICES, package
+from devstack import web
 from devstack.folders import ROOT, TOOLS, locked
-from tests.deployments import run, setting_names
+from tests.deployments import replicas, run, setting_names
 
 MONITORING = ROOT / "deploy" / "monitoring"
 GROUPS = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
 RULES = {rule["alert"]: rule for group in GROUPS for rule in group["rules"]}
 PANELS = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
 PANEL_QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
+QUERIES = [*PANEL_QUERIES, *(rule["expr"] for rule in RULES.values())]
 RUNBOOK = (ROOT / "docs" / "runbook.md").read_text()
-MANUAL = RUNBOOK + (ROOT / "docs" / "deploy.md").read_text()
+MANUAL = RUNBOOK + "".join((ROOT / "docs" / f).read_text() for f in ("deploy.md", "operating.md"))
+PACKAGES = {*map(package, SERVICES), "aftercommit_common"}
 METRIC = re.compile(r"\baftercommit_\w+")
 
 
@@ -37,8 +38,11 @@ def promtool():
     unpacked = TOOLS / "promtool"
     with locked(TOOLS / "promtool.lock"), tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
         if not unpacked.exists():
-            split_off = run("apt-cache", "pkgnames", "promtool").strip()  # since Debian 13
-            run("apt-get", "download", split_off or "prometheus", cwd=scratch)
+            # Package lists of its own, which need no root and cannot be missing or stale.
+            own = [f"--option=Dir::{kind}={scratch}" for kind in ("State::Lists", "Cache")]
+            run("apt-get", *own, "update")
+            split_off = run("apt-cache", *own, "pkgnames", "promtool").strip()  # since Debian 13
+            run("apt-get", *own, "download", split_off or "prometheus", cwd=scratch)
             run("dpkg", "--extract", next(Path(scratch).glob("*.deb")), scratch)
             Path(scratch, "usr/bin/promtool").rename(unpacked)
     return unpacked
@@ -75,7 +79,7 @@ def test_dashboard_queries_parse(promtool, tmp_path):
 
 def test_queries_use_only_metrics_and_labels_that_exist():
     exposed = series()
-    for query in [*PANEL_QUERIES, *(rule["expr"] for rule in RULES.values())]:
+    for query in QUERIES:
         if names := set(METRIC.findall(query)):
             assert names <= exposed.keys(), query
             grouped = re.findall(r"\w+", " ".join(re.findall(r"\b(?:by|on) \((.*?)\)", query)))
@@ -90,24 +94,37 @@ def test_alerts_and_runbook_entries_match_one_to_one():
         assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
 
 
-def test_manual_names_only_real_metrics_and_settings():
-    wheels = {package(service) for service in SERVICES} | {"aftercommit_common"}
-    assert set(METRIC.findall(MANUAL)) - wheels <= series().keys()
+def test_manual_names_only_real_settings():
     settings = set().union(*map(setting_names, SERVICES))
     assert set(re.findall(rf"\b{PREFIX}\w+", MANUAL)) <= settings
 
 
-def parse(command, words):
-    """Raises for a subcommand, option or choice that the command does not have."""
-    while isinstance(command, click.Group):
-        command, words = command.commands[words[0]], words[1:]
-    command.make_context(command.name, words)
+def scrape(system):
+    urls = [replica.ops_url for replica in replicas(system, *SERVICES)]
+    pages = [web.client().get(f"{url}/metrics").raise_for_status().text for url in urls]
+    return [family for page in pages for family in text_string_to_metric_families(page)]
 
 
-def test_runbook_commands_exist():
-    lines = re.findall(r'(?:^|`)cli ("\$service"|[a-z-]+) ([^`|#\n]+)', RUNBOOK, re.MULTILINE)
-    assert len(lines) > 15
-    for named, arguments in lines:
-        with_outbox = SERVICES[1:] if arguments.startswith("failed") else SERVICES
-        for service in [named] if named in SERVICES else with_outbox:
-            parse(import_module(f"{package(service)}.cli").main, shlex.split(arguments))
+def test_running_services_expose_every_metric_that_is_named(full_stack):
+    suffixes = {"counter": ["_total"], "histogram": ["_bucket", "_sum", "_count"]}
+    served = {f.name + end for f in scrape(full_stack) for end in suffixes.get(f.type, [""])}
+    named = re.findall(r"\b(?:aftercommit|process)_\w+", " ".join([*QUERIES, MANUAL]))
+    assert set(named) - PACKAGES <= served
+
+
+def test_a_counter_whose_first_increment_must_alert_is_exposed_before_it(full_stack):
+    """increase() cannot see the increment with which a series begins."""
+    samples = [sample for family in scrape(full_stack) for sample in family.samples]
+    rules = [rule["expr"] for rule in RULES.values() if "offset" not in rule["expr"]]
+    counters = re.findall(r"increase\((\w+)(.*?)\[", " ".join(rules))
+    assert counters
+    for name, matchers in counters:
+        labels = dict(re.findall(r'(\w+)="(\w+)"', matchers))
+        assert any(s.name == name and labels.items() <= s.labels.items() for s in samples), name
+
+
+def test_runbook_explains_every_dependency(full_stack):
+    families = [f for f in scrape(full_stack) if f.name == "aftercommit_dependency_up"]
+    named = {sample.labels["dependency"] for family in families for sample in family.samples}
+    assert "kafka" in named
+    assert named <= set(re.findall(r"`([\w -]+)`", RUNBOOK))

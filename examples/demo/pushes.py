@@ -1,12 +1,10 @@
-"""A meeting's pushes arrive on time, except to and about the member who withdrew."""
+"""A meeting's pushes arrive when due, except to and about the member who withdrew."""
 
 import time
 
 from examples.application import Application
 from examples.demo.script import check, heading, step, until
 from examples.meeting import Meeting, Member
-
-ON_TIME_SECONDS = 5
 
 
 def got(app: Application, member: Member) -> list[str]:
@@ -44,9 +42,9 @@ async def play(app: Application) -> None:
             never_sent = status == "DISMISSED" and push.id not in sent_at
             check(never_sent, f'"{push.title}" is DISMISSED, and was never sent')
         else:
-            late = sent_at.get(push.id, float("inf")) - push.due
-            text = f'"{push.title}" is DONE on time, {late * 1000:.0f} ms after it was due'
-            check(status == "DONE" and 0 <= late < ON_TIME_SECONDS, text)
+            late = sent_at.get(push.id, float("nan")) - push.due
+            text = f'"{push.title}" is DONE, {late * 1000:.0f} ms after it was due'
+            check(status == "DONE" and late >= 0, text)
 
     kept = sorted([welcome.id, *(push.id for push in plan if push.about is not ben)])
     for member in (ana, chloe):

@@ -12,6 +12,7 @@ compile() {
 
 compile requirements/dev.in services/*/pyproject.toml --output-file requirements/dev.txt "$@"
 echo hatchling | compile - --constraint requirements/dev.txt --output-file requirements/build.txt
+compile requirements/demo.in --constraint requirements/dev.txt --output-file requirements/demo.txt
 for service in services/*; do
     compile "$service/pyproject.toml" --constraint requirements/dev.txt \
         --output-file "$service/requirements.txt"

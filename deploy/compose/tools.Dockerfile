@@ -4,8 +4,8 @@ ARG BASE_IMAGE=python:3.13-slim-trixie
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 COPY deploy/images/install.sh ./
-COPY requirements/build.txt requirements/dev.txt requirements/
-RUN sh install.sh dependencies requirements/dev.txt
+COPY requirements/build.txt requirements/demo.txt requirements/
+RUN sh install.sh dependencies requirements/demo.txt
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/aftercommit /opt/aftercommit

@@ -30,7 +30,7 @@ async def write_to_slow_and_broken_peers(rng):
         outlet._timer.cancel()  # the handshake's deadline
         outlets.open[outlet.descriptor], peers[outlet.descriptor] = outlet, theirs
     peers.pop(rng.choice(list(peers))).close()
-    sent, received = ({descriptor: b"" for descriptor in peers} for _ in range(2))
+    sent, received = (dict.fromkeys(peers, b"") for _ in range(2))
     was_congested = False
     for _ in range(60):
         frames = {each: rng.randbytes(rng.choice([1, 100, 20_000])) for each in outlets.open}

@@ -31,7 +31,7 @@ class StandIn(Control):
 
 
 class Deployment:
-    """Default settings, but for the send quota, which is the project's and not the service's."""
+    """The replica has default settings, FCM's default quotas included."""
 
     def __init__(self, box: Sandbox, fcm: StandIn) -> None:
         self.fcm = fcm
@@ -50,7 +50,6 @@ class Deployment:
             "DEAD_LETTER_TOPIC": box.topic(),
             "FCM_ENDPOINT": fcm.url,
             "FCM_CREDENTIALS": fcm.credentials,
-            "FCM_SENDS_PER_MINUTE": 60_000_000,
         }
         run_command("aftercommit-scheduler migrate", env, check=True)
         self.service = box.spawn("aftercommit-scheduler run", env)

@@ -44,7 +44,7 @@ async def measure(bench: Bench) -> Table:
                 connection.execute("CHECKPOINT")
         return await bench.alternate(
             {
-                f"{rows:,} future messages": partial(_run, deployment, bench.size(1000, 300))
+                f"{rows:,} future messages": partial(_run, deployment, bench.size(1500, 300))
                 for rows, deployment in deployments.items()
             }
         )

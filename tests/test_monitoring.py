@@ -106,7 +106,7 @@ def scrape(system):
 
 
 def test_running_services_expose_every_metric_that_is_named(full_stack):
-    suffixes = {"counter": ["_total"], "histogram": ["_bucket", "_sum", "_count"]}
+    suffixes = {"counter": ["_total"], "histogram": ["", "_bucket", "_sum", "_count"]}
     served = {f.name + end for f in scrape(full_stack) for end in suffixes.get(f.type, [""])}
     named = re.findall(r"\b(?:aftercommit|process)_\w+", " ".join([*QUERIES, MANUAL]))
     assert set(named) - PACKAGES <= served

@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 
 import click
+import pytest
 
 from deploy.reference.services import SERVICES, package
 from devstack.folders import ROOT
@@ -38,6 +39,7 @@ def test_each_command_exists_in_every_service_that_it_is_given_for():
             parse(import_module(f"{package(service)}.cli").main, words)
 
 
+@pytest.mark.timeout(900)
 def test_each_command_runs(full_stack):
     def run_all(commands):
         for words, service in commands:

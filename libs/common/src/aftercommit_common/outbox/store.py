@@ -146,7 +146,8 @@ class Store(Generic[R]):
                 id bigint, version bigint, status text, delay_seconds float8, error text,
                 retries int, crashes int, unknown bool, final bool, columns json)
                 {f", json_populate_record(NULL::{self._table}, c.columns) own" if columns else ""}
-            WHERE t.id = c.id AND t.version = c.version
+            -- With a plain `=`, statistics from an empty table make this scan all of it.
+            WHERE t.id = ANY (ARRAY[c.id]) AND t.version = c.version
             RETURNING t.id, t.status
         """
 

@@ -54,14 +54,19 @@ class Greeting:
 class Client:
     sock: socket.socket
     room: int
-    partial: bytes = b""
+    partial: bytearray = field(default_factory=bytearray)
+    partial_size: int = 0
+    """The length that `partial` must reach before it is worth another look."""
     chunks: list[bytes] = field(default_factory=list)
     arrivals: "array[float]" = field(default_factory=lambda: array("d"))
 
     def whole_frames(self, data: bytes) -> bytes:
         """Return the frames that are complete, keep the rest for later, and answer pings."""
         if self.partial:
-            data = self.partial + data
+            self.partial += data
+            if len(self.partial) < self.partial_size:
+                return b""
+            data, self.partial_size = bytes(self.partial), 0
         size, start = len(data), 0
         while start + 2 <= size:
             body, length = start + 2, data[start + 1]
@@ -69,11 +74,12 @@ class Client:
                 body += 2 if length == 126 else 8
                 length = int.from_bytes(data[start + 2 : body])
             if body + length > size:
+                self.partial_size = body + length - start
                 break
             if data[start] != TEXT:
                 self._control(data[start], data[body : body + length])
             start = body + length
-        self.partial = data[start:]
+        self.partial[:] = data[start:]
         return data[:start]
 
     def snapshot(self) -> dict[str, int]:

@@ -1,9 +1,10 @@
 """Receipts go into Kafka in rounds, and a round starts when every socket has the whole of the last
 one, so nothing is merged across rounds. Each receipt of a round has its own reader. Aftercommit
 gets Debezium rows and keeps the markers; the peers get ready-made receipts and keep nothing.
-Centrifugo runs on one thread with a lazy collector, which costs it least per delivery. Nchan and
-the bare writes are fed over a socket, with no Kafka and no authentication. Only Aftercommit and
-Centrifugo use Redis, and its CPU is counted. The other gateways get a quarter of the rounds.
+Centrifugo runs on one thread with a lazy collector, and gets a room's receipts over all
+partitions, which costs it least per delivery. Nchan and the bare writes are fed over a socket, with
+no Kafka and no authentication. Only Aftercommit and Centrifugo use Redis, and its CPU is counted.
+The other gateways get a quarter of the rounds.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping

@@ -50,9 +50,9 @@ async def _listening(server: Process, port: int) -> None:
 
 @asynccontextmanager
 async def centrifugo(
-    box: Sandbox, runtime: Sequence[str], *, engine: str = "redis", by_room: bool = False
+    box: Sandbox, runtime: Sequence[str], *, engine: str = "redis"
 ) -> AsyncIterator[Gateway]:
-    """`runtime` holds Go's settings. Unless `by_room`, a room's receipts use all partitions."""
+    """`runtime` holds Go's settings. Over many partitions, it joins more receipts a write."""
     port, topic, bootstrap = free_port(), box.topic(PARTITIONS), box.stack.kafka.bootstrap
     redis = box.stack.redis.start()
     consumer = {
@@ -83,7 +83,7 @@ async def centrifugo(
 
     def record(receipt: Receipt) -> Outgoing:
         channel = ("centrifugo-channels", b"%d" % receipt.room)
-        return Outgoing(receipt.room if by_room else receipt.message, receipt.frame(), [channel])
+        return Outgoing(receipt.message, receipt.frame(), [channel])
 
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(config, file)

@@ -24,7 +24,7 @@ async def measure(bench: Bench) -> Table:
     with bench.sandbox() as box, closing((deployment := Deployment(box)).bucket.client()) as s3:
         deployment.start_outbox_worker()
         await _live(deployment, members=1)  # Start-up and first connections are not measured.
-        runs = [await _live(deployment, bench.size(6, 2)) for _ in range(bench.runs)]
+        runs = [await _live(deployment, bench.size(5, 2)) for _ in range(bench.runs)]
         if left := s3.list_objects_v2(Bucket=deployment.bucket.bucket).get("Contents"):
             raise Incomplete(f"{left[0]['Key']} is still there")
     return {

@@ -1,6 +1,6 @@
 """Files of random pixels are uploaded, and `complete` is called on one at a time. It reads the
-file from SeaweedFS, checks it, and writes it to its own key. The larger WebP is past the size up
-to which pixels are decoded, so only its structure is checked.
+file from SeaweedFS, checks it, and writes it to its own key. The larger JPEG and WebP have too many
+pixels to be decoded, so only their structure is checked.
 """
 
 from functools import partial

@@ -95,3 +95,22 @@ async def test_outage_fails_readiness_with_its_cause_and_never_liveness(runtime)
     await eventually(lambda: problems_are({}))
     runtime.stopping.set()
     assert await running is True
+
+
+async def test_outage_is_excused_only_after_everything_has_worked_once(runtime):
+    async def wire(runtime):
+        runtime.report("kafka", "wrong password")
+
+    async def status(path="/readyz?despite=kafka,s3"):
+        return (await get(runtime, path)).status_code
+
+    running = asyncio.create_task(runtime.run(wire))
+    await eventually(lambda: runtime.problems() == {"kafka": "wrong password"})
+    assert await status() == 503
+    runtime.report("kafka", None)
+    runtime.report("kafka", "connection refused")
+    assert (await status(), await status("/readyz")) == (200, 503)
+    runtime.report("postgres", "connection refused")
+    assert await status() == 503
+    runtime.stopping.set()
+    assert await running

@@ -50,7 +50,10 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: ops}
+            # Sockets and most API calls work without these, so their outage must not empty the Service.
+            httpGet:
+              path: /readyz{{ if $service.serves }}?despite=kafka,consumer,s3{{ end }}
+              port: ops
             periodSeconds: 5
             timeoutSeconds: 4
 {{- if not .Values.serviceAccount.name }}

@@ -5,6 +5,7 @@ import contextlib
 import socket
 from collections.abc import Callable, Iterator
 
+import httptools
 import uvicorn
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
@@ -21,27 +22,51 @@ _KEEP_ALIVE_SECONDS = 75
 MAX_HEAD_BYTES = 64 * 1024
 
 
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would buffer a URL, headers or trailers of any size, before any token is seen."""
+class _Protocol(HttpToolsProtocol):
+    """Mends two habits of httptools.
+
+    It buffers a URL, headers or trailers of any size, before any token is seen. And it drops the
+    body of a request that offers an upgrade, as Java's HttpClient does to HTTP/2 by default.
+    """
 
     _room = MAX_HEAD_BYTES
     """How many more bytes may come before the parser must have handed something on."""
 
     def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
         while data and not self.transport.is_closing():
             piece, data = data[: self._room], data[self._room :]
             self._room -= len(piece)
-            super().data_received(piece)
+            try:
+                self.parser.feed_data(piece)
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._decline_upgrade() + piece[upgrade.args[0] :] + data
+            except httptools.HttpParserError:
+                self.send_400_response("The request is not valid HTTP.")
             if not self._room and not self.transport.is_closing():
                 self.send_400_response(f"The URL and headers may have {MAX_HEAD_BYTES} bytes.")
 
     def on_headers_complete(self) -> None:
         self._room = MAX_HEAD_BYTES
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._room = MAX_HEAD_BYTES
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
+
+    def _decline_upgrade(self) -> bytes:
+        """The request's head without the offer, for a fresh parser to read."""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        if method == b"CONNECT":  # The parser takes this for an upgrade whatever its headers.
+            self.send_400_response("This server is not a proxy.")
+        self.parser = httptools.HttpRequestParser(self)
+        kept = b"".join(b"%s:%s\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        return b"%s %s HTTP/%s\r\n%s\r\n" % (method, self.url, version, kept)
 
 
 class _Server(uvicorn.Server):
@@ -63,7 +88,7 @@ async def serve(app: ASGIApp, listener: socket.socket, until: asyncio.Event) -> 
     server = _Server(
         uvicorn.Config(
             app,
-            http=_BoundedProtocol,
+            http=_Protocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -81,14 +106,14 @@ async def serve(app: ASGIApp, listener: socket.socket, until: asyncio.Event) -> 
         stop.cancel()
 
 
-def ops_app(problems: Callable[[], dict[str, str]]) -> Starlette:
+def ops_app(problems: Callable[[list[str]], dict[str, str]]) -> Starlette:
     """Liveness means that the event loop turns. No dependency's outage fails it."""
 
     async def livez(_: Request) -> Response:
         return JSONResponse({"live": True})
 
-    async def readyz(_: Request) -> Response:
-        found = problems()
+    async def readyz(request: Request) -> Response:
+        found = problems(request.query_params.get("despite", "").split(","))
         return JSONResponse({"ready": not found, "problems": found}, 503 if found else 200)
 
     async def metrics(_: Request) -> Response:

@@ -5,7 +5,7 @@ import contextlib
 import os
 import signal
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
@@ -40,6 +40,7 @@ class Runtime:
         self._cancelled: set[asyncio.Task[Any]] = set()
         self._resources = AsyncExitStack()
         self._problems: dict[str, str] = {}
+        self._has_been_ready = False
 
     def spawn(self, name: str, loop: Coroutine[Any, Any, object]) -> None:
         """Run a loop that finishes its work and returns once `stopping` is set."""
@@ -84,6 +85,7 @@ class Runtime:
                 log.warning("not_ready", part=name, cause=problem)
         elif before is not None:
             log.info("ready", part=name)
+            self._has_been_ready |= not self._problems
 
     def watch(self, name: str, probe: Probe) -> None:
         """Poll a dependency. The service is not ready while the probe raises or hangs."""
@@ -97,8 +99,12 @@ class Runtime:
         self._problems[name] = "not probed yet"
         self.background(f"watch {name}", poll())
 
-    def problems(self) -> dict[str, str]:
-        return {"process": "draining"} if self.stopping.is_set() else dict(self._problems)
+    def problems(self, despite: Collection[str] = ()) -> dict[str, str]:
+        """Parts in `despite` are excused once all have worked, so a broken release stays out."""
+        if self.stopping.is_set():
+            return {"process": "draining"}
+        excused = despite if self._has_been_ready else ()
+        return {name: cause for name, cause in self._problems.items() if name not in excused}
 
     def serve_http(self, app: ASGIApp, host: str, port: int) -> None:
         """Serve an application until `stopping`, then let its open requests finish."""

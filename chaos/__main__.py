@@ -56,7 +56,9 @@ def main(
     seed = secrets.randbelow(10**6) if seed is None else seed
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     logging.disable()  # The load's client libraries would tell of every fault.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # However it is told to end, it cleans up as after Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     progress(f"Plan {plan}, seed {seed}")
 
     folder, summary_file = into / "chaos", into / "chaos.json"

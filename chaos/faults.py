@@ -121,7 +121,11 @@ class Faults:
     async def _crash_in_batch(self, step: Step) -> None:
         """Kill every replica while it holds records whose effects it cannot write."""
         replicas = self._deployment.running(step.target)
+        inputs = self._app.history.messages, self._app.history.delete_requests
         with _cut_off(replicas):
+            enough = [len(sent) + 10 for sent in inputs]
+            while any(len(sent) < count for sent, count in zip(inputs, enough, strict=True)):
+                await asyncio.sleep(0.1)
             await asyncio.sleep(step.seconds)
             await asyncio.gather(*(replica.stop(signal.SIGKILL) for replica in replicas))
         await self._start(replicas, READY_SECONDS)

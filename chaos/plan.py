@@ -44,7 +44,7 @@ _LIMITS = Round("limits", [[Step("excess", "limits")]])
 _AIMED = Round(
     "aimed crashes",
     [
-        [Step("outlive-lease", "scheduler"), Step("crash-in-batch", "scheduler", 2)],
+        [Step("crash-in-batch", "scheduler", 2), Step("outlive-lease", "scheduler")],
         *([Step("crash-in-batch", name, 2)] for name in SERVICES if name != "scheduler"),
     ],
 )

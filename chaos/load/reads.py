@@ -41,10 +41,10 @@ class Reads:
 
     async def on_the_topic(self, rng: Random) -> None:
         if rng.random() < 0.15:
-            await self.read(rng.choice(_QUIET_ROOMS), new_id(rng), rng.randint(1, 60))
+            await self.read(rng.choice(_QUIET_ROOMS), new_id(rng), rng.randint(1, 200))
         else:
             room = rng.choice(_TOPIC_ROOMS)
-            await self.read(room, self._reader(room, rng), rng.randint(1, 60))
+            await self.read(room, self._reader(room, rng), rng.randint(1, 200))
 
     async def read(self, room: int, reader: str, rows: int) -> None:
         messages, now = self._next(room, rows), int(time.time() * 1000)

@@ -42,7 +42,7 @@ class Workload:
                 await asyncio.sleep(rng.uniform(0, 2 * pause_seconds))
 
         cast: list[tuple[Story, int, float]] = [
-            (self.reads.on_the_topic, 5, 0.05),
+            (self.reads.on_the_topic, 6, 0.22),
             (self.reads.in_the_database, 1, 0.3),
             (self.messages.to_a_member, 3, 0.1),
             (self.messages.to_a_meeting, 2, 0.1),

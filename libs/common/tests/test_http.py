@@ -1,4 +1,4 @@
-"""The bound on what an HTTP client can make a service hold before it is even authenticated."""
+"""The HTTP server: what a client can make it hold before any token, and offers to upgrade."""
 
 import asyncio
 from contextlib import closing, suppress
@@ -56,3 +56,29 @@ async def test_the_limit_is_exact_for_each_request_and_leaves_bodies_alone(conne
         assert (await reader.readuntil(b"1000000 bytes.")).startswith(b"HTTP/1.1 200 ")
     writer.write(head + b"x\r\n\r")
     assert (await reader.read()).endswith(b"The URL and headers may have 65536 bytes.")
+
+
+@pytest.mark.parametrize(
+    ("framing", "body"),
+    [(b"Content-Length: 5", b"hello"), (b"Transfer-Encoding: chunked", b"5\r\nhello\r\n0\r\n\r\n")],
+    ids=["length", "chunked"],
+)
+async def test_request_that_offers_http2_keeps_its_body(connection, framing, body):
+    """Java's HttpClient makes this offer by default, on every call to an http:// URL."""
+    reader, writer = connection
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    head = POST + offer + framing + b"\r\n"
+    for _ in range(2):
+        writer.write(head + b"\r\n" + body)
+        assert (await reader.readuntil(b" bytes.")).endswith(b"\n5 bytes.")
+    writer.write(head + b"Expect: 100-continue\r\n\r\n")
+    assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 100 ")
+    writer.write(body)
+    assert (await reader.readuntil(b" bytes.")).endswith(b"\n5 bytes.")
+
+
+@pytest.mark.parametrize("start", [b"CONNECT test:80 HTTP/1.1", b"not HTTP"])
+async def test_what_is_no_ordinary_request_is_refused(connection, start):
+    reader, writer = connection
+    writer.write(start + b"\r\nHost: test\r\n\r\n")
+    assert (await reader.read()).startswith(b"HTTP/1.1 400 ")

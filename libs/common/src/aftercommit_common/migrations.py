@@ -97,6 +97,9 @@ def migrate_command(schema: Schema) -> click.Command:
 
 
 async def _missing(connection: Connection, schema: Schema) -> dict[str, str]:
+    # In any other encoding, one record with a foreign letter would stop its partition for good.
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        raise Misconfigured(f"The database's encoding is {encoding}. Use one created with UTF8.")
     applied = set()
     cursor = await connection.execute("SELECT to_regclass('migrations') IS NOT NULL")
     if await cursor.fetchone() == (True,):

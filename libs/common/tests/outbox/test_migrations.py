@@ -75,3 +75,16 @@ def test_role_needs_to_own_its_schema_and_nothing_more(database_url, release, sa
             assert "up to date" in CliRunner().invoke(command, env=env).output
         finally:
             admin.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
+async def test_database_that_cannot_hold_all_text_is_refused(database_url, release, sandbox):
+    name = sandbox.name()
+    settings = DatabaseSettings(database_url=make_conninfo(database_url, dbname=name))
+    with psycopg.connect(database_url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
+        try:
+            for step in migrate, check_schema:
+                with pytest.raises(Misconfigured, match=r"LATIN1.*UTF8"):
+                    await step(settings, release(FIRST))
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")

@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 from aftercommit_common.errors import Outage
 from aftercommit_common.outbox import DONE, Done, Fail, Pause, Relay, Retry
 from aftercommit_common.outbox.outcomes import Backoff
+from aftercommit_common.outbox.store import Store
 from aftercommit_common.outbox.worker import PARK_CRASHES
 from devstack.waiting import eventually
 
@@ -94,6 +95,29 @@ async def test_outage_longer_than_the_retry_schedule_spends_nothing(jobs):
     row = await jobs.get("a")
     assert (row["retry_count"], row["outcome_unknown"]) == (0, False)
     await eventually(lambda: metric("paused") == 0)
+
+
+async def test_outage_does_not_seem_over_while_its_row_is_about_to_be_due(
+    jobs, short_pauses, monkeypatch
+):
+    settle, paused = Store.settle, []
+
+    async def slow_settle(*arguments):
+        await asyncio.sleep(0.1)  # The row then falls due that long after the pause ends.
+        return await settle(*arguments)
+
+    async def handler(batch):
+        paused.append(metric("paused"))
+        raise Outage("fcm", "down", retry_after_seconds=0.2)
+
+    monkeypatch.setattr(Store, "settle", slow_settle)
+    await jobs.add("a")
+    drain = jobs.work(handler)
+    await eventually(lambda: len(paused) >= 3)
+    assert paused[:3] == [0, 1, 1]
+    await jobs.sql("DELETE FROM jobs")
+    await eventually(lambda: metric("paused") == 0)
+    await drain()
 
 
 async def test_outage_in_mid_batch_keeps_what_was_done_and_honours_retry_after(jobs):

@@ -57,6 +57,7 @@ class Postpone(Outcome, frozen=True):
     """The row is not ready. It is due again after `seconds`, and spends no retry."""
 
     seconds: float
+    error: str | None = None
 
 
 class Pause(Outcome, frozen=True):
@@ -122,8 +123,8 @@ def change_for(
             )
         case Retry(error) | Fail(error):
             change.status, change.error = "FAILED", storable(error)
-        case Postpone(seconds):
-            change.delay_seconds = seconds
+        case Postpone(seconds, cause):
+            change.delay_seconds, change.error = seconds, cause and storable(cause)
         case Pause(outage):
             # Going to the back of the queue keeps these rows from holding up all the others.
             change.delay_seconds, change.error = pause_seconds, storable(str(outage))

@@ -37,6 +37,7 @@ HANDLER_SHARE_OF_LEASE = 0.8
 FLUSH_SECONDS = 0.1
 """The longest that an answer waits to be written while the rest of its batch runs."""
 OUTAGE_BACKOFF = Backoff(0.25, 5.0)
+RETURNING_SECONDS = 5.0
 HELD_BACK_BACKOFF = Backoff(0.01, 0.25)
 
 Gate = Callable[[Backlog], Awaitable[Mapping[str, Any] | None]]
@@ -118,7 +119,8 @@ class Worker(Generic[R]):
         backlog = await self._store.backlog()
         idle_seconds = min(self._poll_seconds, backlog.seconds_to_next or self._poll_seconds)
         if backlog.oldest_due_at is None:
-            if not self._running:
+            # Rows that met an outage fall due just after its pause. Only they can tell it is over.
+            if not (self._running or 0 < (backlog.seconds_to_next or 0) < RETURNING_SECONDS):
                 self._resume()
             return idle_seconds
         if backlog.suspects and self._running:

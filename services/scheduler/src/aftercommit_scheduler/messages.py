@@ -32,7 +32,7 @@ _KEEP_HISTORY = f"""
     )
     UPDATE messages t SET first_issued = least(first_issued, earliest.stamp), repeated_at = now()
     FROM (SELECT message_id, min(stamp) AS stamp FROM given GROUP BY message_id) earliest
-    WHERE t.message_id = earliest.message_id
+    WHERE t.message_id = ANY (ARRAY[earliest.message_id])
 """
 
 _RESCHEDULE = f"""
@@ -41,7 +41,7 @@ _RESCHEDULE = f"""
         issued = latest.stamp, waiting_since = NULL,
         {reopen(due_at="greatest(latest.send_at, now())")}
     FROM (SELECT DISTINCT ON (message_id) * FROM {_GIVEN} ORDER BY message_id, stamp DESC) latest
-    WHERE t.message_id = latest.message_id AND latest.stamp > t.issued
+    WHERE t.message_id = ANY (ARRAY[latest.message_id]) AND latest.stamp > t.issued
         AND t.done_at IS NULL AND t.dismissal IS NULL
 """
 
@@ -96,7 +96,8 @@ def _mark(suspects: str) -> str:
                 OFFSET 0) verdict
             WHERE verdict.dismissal IS NOT NULL LIMIT %(rows)s
         )
-        UPDATE messages t SET dismissal = doomed.dismissal FROM doomed WHERE t.id = doomed.id
+        UPDATE messages t SET dismissal = doomed.dismissal FROM doomed
+        WHERE t.id = ANY (ARRAY[doomed.id])
         RETURNING t.message_id
     """
 

@@ -103,7 +103,7 @@ _RESOLVE_MEMBERS = f"""
         ON CONFLICT (member_id) DO UPDATE SET returned = greatest(w.returned, excluded.returned)
     )
     INSERT INTO unresolved (member_id, group_id)
-    SELECT member_id, group_id FROM memberships WHERE active
+    SELECT member_id, group_id FROM memberships WHERE topic IS NOT NULL
         AND member_id = ANY ({json_list("members")} || ARRAY(SELECT member_id FROM lost))
     ON CONFLICT DO NOTHING
 """
@@ -154,8 +154,7 @@ _FOLLOW = f"""
         desired.address IS NOT NULL
     FROM places p LEFT JOIN LATERAL (
         SELECT address FROM devices d WHERE device_key = p.device_key AND address IS NOT NULL AND (
-            SELECT true FROM memberships
-            WHERE member_id = d.member_id AND topic = p.topic AND active LIMIT 1)
+            SELECT true FROM memberships WHERE member_id = d.member_id AND topic = p.topic LIMIT 1)
         OFFSET 0) desired ON true
     LEFT JOIN LATERAL (
         SELECT address, status FROM subscriptions

@@ -12,6 +12,7 @@ from aftercommit_common.database import Connection, Database
 from aftercommit_common.outbox import Batch, Outbox, Settled
 from aftercommit_scheduler import fcm, metrics, results, verdicts
 from aftercommit_scheduler.calls import tallied
+from aftercommit_scheduler.statements import plan_by_key
 from aftercommit_scheduler.verdicts import Message
 
 _TOPIC = "coalesce(t.topic, (SELECT topic FROM groups WHERE group_id = t.group_id))"
@@ -21,8 +22,8 @@ _TOPIC = "coalesce(t.topic, (SELECT topic FROM groups WHERE group_id = t.group_i
 _DISMISSAL = """coalesce(t.dismissal, CASE WHEN t.send_at <= now() THEN coalesce(
     (SELECT 'member_withdrawn' FROM withdrawals
      WHERE member_id = t.about_member_id AND NOT outlives(returned, withdrawn)),
-    (SELECT 'member_left' FROM memberships
-     WHERE member_id = t.about_member_id AND group_id = t.group_id AND NOT active),
+    (SELECT CASE WHEN NOT active THEN 'member_left' END FROM memberships
+     WHERE member_id = t.about_member_id AND group_id = t.group_id),
     CASE WHEN t.group_id IS NOT NULL AND (
         SELECT true FROM memberships WHERE group_id = t.group_id AND active LIMIT 1) IS NULL
     THEN 'group_empty' END) END)"""
@@ -58,6 +59,7 @@ async def publish_finished(
     results_topic: str, connection: Connection, settled: Sequence[Settled[Message]]
 ) -> None:
     if finished := [one for one in settled if one.status != "OPEN"]:
+        await plan_by_key(connection)
         await results.publish(connection, results_topic, [one.row.message_id for one in finished])
         states = Counter(
             "FAILED" if one.status == "FAILED" else verdicts.state_of(one.outcome)

@@ -9,7 +9,8 @@ import msgspec
 from aftercommit_common.database import Connection, Database
 
 # A batch finds its rows by key. Statistics lag far behind a burst, and the plans that they would
-# suggest read whole tables.
+# suggest read whole tables. For that reason too an UPDATE joins by `key = ANY (ARRAY[given])`:
+# with a plain `=`, walking the key's whole index stays open to the planner.
 _BY_KEY = """
     SELECT set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
            set_config('enable_mergejoin', 'off', true), set_config('work_mem', '32MB', true),
@@ -32,6 +33,11 @@ async def run(connection: Connection, statement: str, **values: object) -> list[
         },
     )
     return [row[0] for row in await cursor.fetchall()] if cursor.description else []
+
+
+async def plan_by_key(connection: Connection) -> None:
+    """For the rest of a transaction that `alone` did not begin."""
+    await connection.execute(_BY_KEY)
 
 
 @asynccontextmanager

@@ -23,6 +23,7 @@ from aftercommit_common.outbox import (
 )
 from aftercommit_scheduler import fcm
 from aftercommit_scheduler.calls import tallied
+from aftercommit_scheduler.statements import plan_by_key
 
 REPEAT_SECONDS = 60.0
 _CONFIRMED = {"pending": False}
@@ -40,6 +41,7 @@ async def _forget_unsubscribed(
     connection: Connection, settled: Sequence[Settled[Subscription]]
 ) -> None:
     if ids := [one.row.id for one in settled if one.status == "DONE" and not one.row.wanted]:
+        await plan_by_key(connection)
         await connection.execute("DELETE FROM subscriptions WHERE id = ANY (%b::bigint[])", [ids])
 
 

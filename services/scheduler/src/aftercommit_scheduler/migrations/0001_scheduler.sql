@@ -48,10 +48,10 @@ CREATE TABLE memberships (
     changed_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (group_id, member_id)
 );
--- These are partial so that a look-up by key cannot be planned through them: statistics know
--- nothing of the one huge group, or of the one member who is in every group.
+-- Each has a condition of its own, so that a query can be planned only through the one that is
+-- meant for it. Statistics lag, and know nothing of one huge group or of a member who is in all.
 CREATE INDEX ON memberships (group_id) WHERE active;
-CREATE INDEX ON memberships (member_id, topic) WHERE active;
+CREATE INDEX ON memberships (member_id, topic) WHERE topic IS NOT NULL;
 CREATE INDEX ON memberships (member_id) WHERE joined IS NOT NULL;
 CREATE INDEX ON memberships (changed_at) WHERE NOT active;
 

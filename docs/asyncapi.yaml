@@ -337,11 +337,17 @@ components:
         data:
           anyOf:
           - type: object
+          - description: PHP's empty object.
+            maxItems: 0
+            type: array
           - type: 'null'
           default: null
         notification:
           anyOf:
           - type: object
+          - description: PHP's empty object.
+            maxItems: 0
+            type: array
           - type: 'null'
           default: null
         priority:
@@ -357,16 +363,25 @@ components:
         android:
           anyOf:
           - type: object
+          - description: PHP's empty object.
+            maxItems: 0
+            type: array
           - type: 'null'
           default: null
         apns:
           anyOf:
           - type: object
+          - description: PHP's empty object.
+            maxItems: 0
+            type: array
           - type: 'null'
           default: null
         webpush:
           anyOf:
           - type: object
+          - description: PHP's empty object.
+            maxItems: 0
+            type: array
           - type: 'null'
           default: null
         issued_at:
@@ -558,11 +573,6 @@ components:
           anyOf:
           - type: integer
           - type: string
-        public_uuid:
-          anyOf:
-          - type: string
-          - type: 'null'
-          default: null
         issued_at:
           anyOf:
           - type: string

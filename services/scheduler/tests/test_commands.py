@@ -30,6 +30,12 @@ PLAIN = schedule("7", group_id="8", send_at=NOON)
         PLAIN | {"send_at": "2030-01-01t21:00:00.000000000+09:00"},
         PLAIN | {"send_at": "2030-01-01 12:00:00+00:00"},
         PLAIN | {"member_id": None, "topic": None, "expires_at": None, "data": None},
+        PLAIN | dict.fromkeys(["member_id", "topic", "about_member_id", "priority"], ""),
+        PLAIN | {"collapse_key": "", "notification": {"title": "", "body": "", "image": ""}},
+        PLAIN | {name: [] for name in ("data", "notification", "android", "apns", "webpush")},
+        PLAIN | {"android": {"ttl": "", "data": [], "notification": {"title": None}}},
+        PLAIN | {"apns": {"headers": [], "payload": {"aps": {"alert": None, "badge": None}}}},
+        PLAIN | {"apns": {"payload": {"aps": None}}, "webpush": {"notification": {"body": None}}},
         PLAIN | {"a_newer_field": {"x": [1]}},
         b"\xef\xbb\xbf" + json.dumps(PLAIN).encode(),
     ],
@@ -51,6 +57,9 @@ def test_other_spellings_give_the_same_schedule(spelling):
         (PLAIN | {"expires_at": NOON}, "expires_at must be later than send_at", True),
         (PLAIN | {"member_id": "ann"}, "exactly one of group_id, member_id and topic", True),
         (schedule("7"), "exactly one of group_id, member_id and topic", True),
+        (schedule("7", member_id=""), "exactly one of group_id, member_id and topic", True),
+        (PLAIN | {"data": ["x"]}, "data must be an object", True),
+        (PLAIN | {"send_at": "0001-01-01T00:00:00Z"}, "outside the years", True),
         (schedule("7", topic="a b"), "topic 'a b'", True),
         (PLAIN | {"message_id": "a\0"}, "message_id holds a NUL", False),
         ({"type": "message.schedule", "group_id": "8"}, "message_id", False),
@@ -65,6 +74,11 @@ def test_bad_command_is_refused_with_its_cause(command, cause, answered):
     assert cause in letter.cause
     assert found.schedules == found.roster == found.cancels == []
     assert [refusal.message_id for refusal in found.refusals] == ["7"] * answered
+
+
+def test_join_with_an_empty_topic_names_none():
+    [change] = changes.of_commands([record(join("g", 0, topic=""))]).roster
+    assert (change.member_id, change.topic) == ("0", None)
 
 
 @pytest.mark.parametrize("issued_at", ["2030-01-01T12:00:00", 1893499200000])

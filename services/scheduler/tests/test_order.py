@@ -10,6 +10,7 @@ import pytest
 from aftercommit_common.outbox import Postpone
 from aftercommit_scheduler import sender, subscriptions
 from aftercommit_scheduler.intake import Intake
+from services.scheduler.tests.model import Model
 from services.scheduler.tests.rig import (
     at,
     cancel,
@@ -54,32 +55,6 @@ def history(rng, length):
         return rng.choices(commands, weights)[0] | {"issued_at": second(number)}
 
     return [command(number) for number in range(length)]
-
-
-def topic_counts(commands):
-    """On how many topics each device belongs, if the commands are carried out one by one."""
-    owners, seats, topics = {}, set(), {group: f"default of {group}" for group in GROUPS}
-    for command in commands:
-        member, group, token = map(command.get, ("member_id", "group_id", "token"))
-        match command["type"]:
-            case "device.register":
-                owners[token] = member
-            case "device.remove" if owners.get(token) == member:
-                del owners[token]
-            case "group.join":
-                seats.add((group, member))
-                topics[group] = command["topic"] or topics[group]
-            case "group.leave":
-                seats.discard((group, member))
-            case "group.close":
-                seats = {seat for seat in seats if seat[0] != group}
-            case "member.withdraw":
-                seats = {seat for seat in seats if seat[1] != member}
-                owners = {key: owner for key, owner in owners.items() if owner != member}
-    return {
-        token: len({topics[group] for group, member in seats if member == owners.get(token)})
-        for token in TOKENS
-    }
 
 
 def scrambled(rng, commands, most):
@@ -134,7 +109,7 @@ async def test_shuffling_and_duplicating_gives_the_same_pushes_and_final_states(
             await stepped.take(command)
         expected = await play_out()
         seen |= {status for _, status in expected[0]}
-        assert expected[2] == topic_counts(commands), f"seed {seed}"
+        assert expected == Model(commands).play_out(TOKENS), f"seed {seed}"
 
         for most in 4, 60:
             for batch in scrambled(rng, commands, most):

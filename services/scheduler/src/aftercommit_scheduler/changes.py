@@ -141,7 +141,12 @@ def _add_command(changes: Changes, record: Record) -> None:
 
 def _schedule(command: commands.MessageSchedule, at: datetime, stamp: Stamp) -> Schedule:
     message_id = id_text(command.message_id, "message_id")
-    if (command.group_id, command.member_id, command.topic).count(None) != 2:
+    # Go writes a string that is not set as "".
+    group_id, member_id, about_member_id = (
+        None if value == "" else value
+        for value in (command.group_id, command.member_id, command.about_member_id)
+    )
+    if (group_id, member_id, command.topic or None).count(None) != 2:
         raise Refused("give exactly one of group_id, member_id and topic")
     send_at = at if command.send_at is None else parse_time(command.send_at, "send_at")
     if command.expires_at is None:
@@ -153,10 +158,10 @@ def _schedule(command: commands.MessageSchedule, at: datetime, stamp: Stamp) -> 
             raise Refused("expires_at must be later than send_at")
     push = fcm.prepare(
         message_id,
-        to_topic=command.member_id is None,
+        to_topic=member_id is None,
         data=command.data,
         notification=command.notification,
-        priority=command.priority,
+        priority=command.priority or None,
         collapse_key=command.collapse_key,
         android=command.android,
         apns=command.apns,
@@ -168,10 +173,10 @@ def _schedule(command: commands.MessageSchedule, at: datetime, stamp: Stamp) -> 
         send_at,
         expires_at,
         push,
-        _optional_id(command.group_id, "group_id"),
-        _optional_id(command.member_id, "member_id"),
-        None if command.topic is None else fcm.check_topic(command.topic),
-        _optional_id(command.about_member_id, "about_member_id"),
+        _optional_id(group_id, "group_id"),
+        _optional_id(member_id, "member_id"),
+        fcm.check_topic(command.topic) if command.topic else None,
+        _optional_id(about_member_id, "about_member_id"),
         tracing.traceparent(),
     )
 
@@ -183,7 +188,7 @@ def _roster_change(command: commands.CommandMessage, stamp: Stamp) -> RosterChan
         _optional_id(getattr(command, "group_id", None), "group_id"),
         _optional_id(getattr(command, "member_id", None), "member_id"),
     )
-    if isinstance(command, commands.GroupJoin) and command.topic is not None:
+    if isinstance(command, commands.GroupJoin) and command.topic:
         change.topic = fcm.check_topic(command.topic)
     if isinstance(command, commands.DeviceRegister | commands.DeviceRemove):
         if bool(command.token) == bool(command.fid):

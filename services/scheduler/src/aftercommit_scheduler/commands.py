@@ -7,7 +7,12 @@ from msgspec import Meta, Struct
 from aftercommit_common.payloads import OpaqueId
 
 Time = Annotated[str, Meta(description="RFC 3339, with an offset.")]
-Json = dict[str, Any]
+Json = (
+    dict[str, Any]
+    | Annotated[
+        list[Any], Meta(description="PHP's empty object.", extra_json_schema={"maxItems": 0})
+    ]
+)
 
 
 class _Command(Struct, kw_only=True):

@@ -15,7 +15,8 @@ LATENESS = Histogram(
 )
 FCM_CALLS = Counter(
     "aftercommit_fcm_calls",
-    "Sends and subscription changes by outcome: accepted, dead_token, refused, retry or outage.",
+    "Sends and subscription changes by outcome: accepted, dead_token, refused, retry, postponed "
+    "or outage.",
     ["call", "outcome"],
 )
 HELD = Counter(

@@ -81,7 +81,7 @@ class Sender:
 
             async def send(message: Message) -> None:
                 with tracing.span("message.send", message.traceparent):
-                    answers = await self._send(message)
+                    answers = await self._send(message, claimed_at + message.seconds_left)
                 for answer, device in zip_longest(answers, message.devices):
                     tally.add(answer, device[0] if device else None)
                 if not message.reached and any(a.outcome is fcm.Outcome.ACCEPTED for a in answers):
@@ -98,10 +98,12 @@ class Sender:
                 if "waiting_since" in (outcome.columns or ()):
                     metrics.HELD.labels(message.waits_for).inc()
 
-    async def _send(self, message: Message) -> Sequence[fcm.Result]:
+    async def _send(self, message: Message, expires: float) -> Sequence[fcm.Result]:
         targets = [fcm.Target(cast(Any, kind), address) for _, kind, address in message.devices]
         sends = [
-            self._client.send(fcm.finish(message.push, target, message.expires_at, message.now))
+            self._client.send(
+                fcm.finish(message.push, target, message.expires_at, message.now), expires
+            )
             for target in targets or [fcm.Target("topic", message.topic or "")]
         ]
         return [await sends[0]] if len(sends) == 1 else await asyncio.gather(*sends)

@@ -11,6 +11,8 @@ _SENT = Done(final=True)
 _ACCEPTED = fcm.Outcome.ACCEPTED
 _SOONEST_RECHECK_SECONDS = 0.05
 _LATEST_RECHECK_SECONDS = 2.0
+_SOONEST_RESEND_SECONDS = 1.0
+_LATEST_RESEND_SECONDS = 60.0
 
 
 class Message(Row):
@@ -30,6 +32,10 @@ class Message(Row):
     """`leaves` or `joins`, if its topic has such subscription changes pending."""
     waiting_since: datetime | None
 
+    @property
+    def seconds_left(self) -> float:
+        return (self.expires_at - self.now).total_seconds()
+
 
 def before_sending(message: Message, join_wait_seconds: float) -> Outcome | None:
     """None means that the message is to be sent now."""
@@ -45,7 +51,7 @@ def before_sending(message: Message, join_wait_seconds: float) -> Outcome | None
     if message.waits_for:
         since = message.waiting_since or now
         waited = (now - since).total_seconds()
-        left = (message.expires_at - now).total_seconds()
+        left = message.seconds_left
         if not _leaves(message):
             # A slow join must not cost the whole group its message.
             left = min(join_wait_seconds - waited, left - _LATEST_RECHECK_SECONDS)
@@ -75,8 +81,14 @@ def after_sending(message: Message, results: Sequence[fcm.Result]) -> Outcome:
         return Pause(pause, columns=columns, unknown=unknown, final=final)
     retry = _slowest(missed, fcm.Outcome.RETRY)
     if retry and not (reached and message.retry_count >= message.max_retry):
-        seconds = retry.retry_after_seconds or 0
+        seconds = min(retry.retry_after_seconds or 0, message.seconds_left)
         return Retry(retry.cause, seconds, columns=columns, unknown=unknown, final=final)
+    if postponed := _slowest(missed, fcm.Outcome.POSTPONED):
+        # With no retry to count, the wait grows with the message's lateness.
+        late = (message.now - message.send_at).total_seconds()
+        seconds = min(_SOONEST_RESEND_SECONDS + late / 4, _LATEST_RESEND_SECONDS)
+        seconds = min(max(seconds, postponed.retry_after_seconds or 0), message.seconds_left)
+        return Postpone(seconds, postponed.cause, columns=columns, unknown=unknown, final=final)
     refusal = retry or _slowest(missed, fcm.Outcome.REFUSED)
     if reached:
         return Done(columns={"reason": "some_devices_missed"}, final=True) if refusal else _SENT

@@ -8,6 +8,7 @@ import asyncio
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import inf
 from time import monotonic
 from typing import Self
 from urllib.parse import quote
@@ -26,6 +27,7 @@ from .settings import FcmSettings
 
 _PROBE = b'{"validate_only":true,"message":{"topic":"aftercommit-probe"}}'
 _NO_TURN = Result(Outcome.OUTAGE, "FCM is too slow, or the quota too small, for the backlog", 0)
+_TOO_LATE = Result(Outcome.POSTPONED, "its turn would come after it expires")
 
 _Interpret = Callable[[int, bytes, str | None], Result]
 
@@ -38,7 +40,7 @@ class _Lane:
     slots: asyncio.Semaphore
     interpret: _Interpret
     outage: Result = _NO_TURN
-    outage_at: float = float("-inf")
+    outage_at: float = -inf
 
 
 class Client:
@@ -85,9 +87,9 @@ class Client:
         self._credentials.close()
         await self._session.close()
 
-    async def send(self, body: bytes) -> Result:
-        """Send what `finish` returned."""
-        return await self._call(self._sends, "POST", "messages:send", body)
+    async def send(self, body: bytes, expires: float = inf) -> Result:
+        """Send what `finish` returned, unless its turn comes after the monotonic time `expires`."""
+        return await self._call(self._sends, "POST", "messages:send", body, expires)
 
     async def subscribe(self, device: str, topic: str) -> Result:
         path = f"{_subscriptions_of(device)}?topic_name={quote(topic, safe='')}"
@@ -110,21 +112,23 @@ class Client:
             )
         return await asyncio.shield(self._probing)
 
-    async def _call(self, lane: _Lane, method: str, path: str, body: bytes | None) -> Result:
+    async def _call(
+        self, lane: _Lane, method: str, path: str, body: bytes | None, expires: float = inf
+    ) -> Result:
         asked_at = monotonic()
         latest = asked_at + self._settings.fcm_timeout_seconds
         async with lane.slots:
             if lane.outage_at < asked_at:
-                wait = lane.quota.reserve(monotonic(), latest)
+                wait = lane.quota.reserve(monotonic(), min(latest, expires))
                 if wait is None:
-                    return _NO_TURN
+                    return _TOO_LATE if expires < latest else _NO_TURN
                 if wait:
                     await asyncio.sleep(wait)
             if lane.outage_at >= asked_at:
                 return lane.outage
             result = await self._request(method, path, body, lane.interpret)
-            if result.ambiguous and (await self._probe()).outcome is Outcome.ACCEPTED:
-                result = replace(result, outcome=Outcome.RETRY)
+            if result.if_probe_passes and (await self._probe()).outcome is Outcome.ACCEPTED:
+                result = replace(result, outcome=result.if_probe_passes)
             if result.outcome is Outcome.OUTAGE:
                 lane.outage, lane.outage_at = replace(result, unknown=False), monotonic()
             return result

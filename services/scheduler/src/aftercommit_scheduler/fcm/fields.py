@@ -32,8 +32,18 @@ text = _typed("a string", str)
 _flag = _typed("true or false", bool)
 _integer = _typed("a whole number", int)
 _number = _typed("a number", int, float)
-_any_object = _typed("an object", dict)
 _any_list = _typed("a list", list)
+
+
+def _any_object(value: Any, path: str) -> Json:
+    """PHP writes an empty object as `[]`."""
+    if type(value) is not dict and value != []:
+        raise Refused(f"{path} must be an object")
+    return value or {}
+
+
+def _without_nulls(value: Any, path: str) -> Json:
+    return {key: item for key, item in _any_object(value, path).items() if item is not None}
 
 
 def _scalar(value: Any, path: str) -> str:
@@ -75,14 +85,17 @@ def _list_of(rule: Rule) -> Rule:
 
 
 def _object(**rules: Rule) -> Rule:
-    """Take each field in snake case or camel case, as FCM does, and return snake case."""
+    """Take each field in snake case or camel case, as FCM does, and return snake case.
+
+    Empty fields are left out, or an unset `notification` would show as a blank one.
+    """
     names = {name: name for name in rules}
     names |= {re.sub("_(.)", lambda match: match[1].upper(), name): name for name in rules}
 
     def check(value: Any, path: str) -> Json:
         checked: Json = {}
-        for key, item in _any_object(value, path).items():
-            if item is None:
+        for key, item in _without_nulls(value, path).items():
+            if item == "":
                 continue
             name = names.get(key)
             if name is None:
@@ -90,7 +103,7 @@ def _object(**rules: Rule) -> Rule:
             if name in checked:
                 raise Refused(f"{path}.{name} is given twice, in two spellings")
             checked[name] = rules[name](item, f"{path}.{name}")
-        return checked
+        return {name: item for name, item in checked.items() if item not in ({}, [])}
 
     return check
 
@@ -101,9 +114,7 @@ def _headers(rules: dict[str, Rule]) -> Rule:
 
     def check(value: Any, path: str) -> dict[str, str]:
         checked: dict[str, str] = {}
-        for key, item in _any_object(value, path).items():
-            if item is None:
-                continue
+        for key, item in _without_nulls(value, path).items():
             name = names.get(key.lower(), key)
             if name in checked:
                 raise Refused(f"{path}.{name} is given twice, in two spellings")
@@ -129,9 +140,11 @@ def data(value: Any, path: str) -> dict[str, str]:
 
 
 def _apns_payload(value: Any, path: str) -> Json:
-    payload: Json = _any_object(value, path)
-    _any_object(payload.get("aps", {}), f"{path}.aps")
-    return payload
+    """Beside `aps`, the keys are the app's own, and stay as they are."""
+    payload = dict(_any_object(value, path))
+    given = payload.pop("aps", None)
+    aps = {} if given is None else _without_nulls(given, f"{path}.aps")
+    return {"aps": aps, **payload} if aps else payload
 
 
 def _collapse_id(value: Any, path: str) -> str:
@@ -224,6 +237,6 @@ webpush = _object(
         }
     ),
     data=data,
-    notification=_any_object,
+    notification=_without_nulls,
     fcm_options=_options(link=_matching(r"https://.+", "an https:// URL")),
 )

@@ -29,13 +29,13 @@ def prepare(
     message_id: str,
     *,
     to_topic: bool,
-    data: Json | None = None,
-    notification: Json | None = None,
+    data: object = None,
+    notification: object = None,
     priority: str | None = None,
     collapse_key: str | None = None,
-    android: Json | None = None,
-    apns: Json | None = None,
-    webpush: Json | None = None,
+    android: object = None,
+    apns: object = None,
+    webpush: object = None,
 ) -> str:
     """Return an FCM v1 message as JSON text, lacking only its target and its time to live.
 
@@ -94,9 +94,7 @@ def _add_id(message: Json, message_id: str) -> None:
     for holder in (message, message.get("android"), message.get("webpush")):
         if not holder or "data" not in holder:
             continue
-        if holder is not message and not holder["data"]:
-            del holder["data"]
-        elif holder["data"].setdefault(ID_KEY, message_id) != message_id:
+        if holder["data"].setdefault(ID_KEY, message_id) != message_id:
             raise Refused(f"data key {ID_KEY!r} is reserved for the message id")
 
 

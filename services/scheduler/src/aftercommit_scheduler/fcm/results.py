@@ -21,6 +21,7 @@ class Outcome(enum.Enum):
     DEAD_TOKEN = "dead_token"  # the device is gone for good: retire it
     REFUSED = "refused"  # the same request can never succeed
     RETRY = "retry"  # this one failed, and others need not wait
+    POSTPONED = "postponed"  # not this one for now: others need not wait, and it spends no retry
     OUTAGE = "outage"  # nothing can succeed for now: pause, and spend no retry
 
 
@@ -31,8 +32,8 @@ class Result:
     retry_after_seconds: float | None = None
     unknown: bool = False
     """FCM may have carried the request out, although it did not say so."""
-    ambiguous: bool = False
-    """The answer fits both one bad request and an outage."""
+    if_probe_passes: Outcome | None = None
+    """Set where the answer fits both an outage and a fault of this one request."""
 
 
 ACCEPTED = Result(Outcome.ACCEPTED)
@@ -56,6 +57,8 @@ def of_send(status: int, body: bytes, retry_after: str | None) -> Result:
     result = _of_error(status, error, retry_after)
     if status == 429 and _NAMES_ONE_RECIPIENT.search(_explanation(error)):
         return replace(result, outcome=Outcome.RETRY)
+    if status == 503 and result.outcome is Outcome.OUTAGE:
+        return replace(result, if_probe_passes=Outcome.POSTPONED)
     return result
 
 
@@ -67,8 +70,9 @@ def of_subscription(status: int, body: bytes, retry_after: str | None) -> Result
     if status == 409 and error.status != "ABORTED":
         return ACCEPTED
     result = _of_error(status, error, retry_after)
-    if error.status == "NOT_FOUND":
-        return Result(Outcome.DEAD_TOKEN, result.cause)
+    if error.status == "NOT_FOUND" and result.outcome is Outcome.OUTAGE:
+        # What is not found can also be the project.
+        return replace(result, if_probe_passes=Outcome.DEAD_TOKEN)
     return result
 
 
@@ -97,7 +101,7 @@ def _of_error(status: int, error: _Error, retry_after: str | None) -> Result:
     if status in (401, 403, 503):
         return Result(Outcome.OUTAGE, cause, wait)
     # A server that broke, or a proxy that gave up on it, may have passed the push on first.
-    return Result(Outcome.OUTAGE, cause, wait, unknown=status >= 500, ambiguous=True)
+    return Result(Outcome.OUTAGE, cause, wait, unknown=status >= 500, if_probe_passes=Outcome.RETRY)
 
 
 def _parse(body: bytes) -> _Error:

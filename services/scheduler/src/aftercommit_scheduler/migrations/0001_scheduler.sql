@@ -85,6 +85,8 @@ CREATE TABLE subscriptions (
     address    text NOT NULL,
     wanted     boolean NOT NULL,
     pending    boolean NOT NULL DEFAULT true,  -- FCM has not confirmed `wanted` yet.
+    subscribed boolean NOT NULL DEFAULT false,  -- What FCM confirmed last.
+    unanswered_at timestamptz,  -- When a subscribe last ended with an unknown outcome.
     UNIQUE (device_key, topic)
 );
 SELECT make_outbox('subscriptions');

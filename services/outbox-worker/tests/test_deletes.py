@@ -50,10 +50,15 @@ async def test_awkward_keys_really_go_and_spare_their_look_alikes(worker):
     assert all(map(worker.exists, [*spared, "users/up"]))
 
 
-async def test_key_of_a_folder_deletes_nothing_in_it(worker):
-    worker.put("users/folder/inner/a")
-    await worker.ask(*map(worker.s3_request, ["users/", "users/folder", "users/folder/inner/"]))
-    assert worker.exists("users/folder/inner/a")
+async def test_key_of_a_folder_deletes_its_marker_and_nothing_else(worker):
+    kept = {"users/folder/inner/a", "users/folder/a.png"}
+    worker.put("users/folder/inner/", "users/folder/empty/", *kept)
+    names = ["", "folder", "folder/inner/", "folder/empty/"]
+    names += [f"folder/a.png{end}" for end in ("/", "//", "\\")]
+    results = await worker.ask(*(worker.s3_request(f"users/{name}") for name in names))
+    assert set(statuses(results)) == {"DONE"}
+    left = worker.s3.list_object_versions(Bucket=worker.bucket.bucket, Prefix="users/folder")
+    assert {version["Key"] for version in left["Versions"]} == kept
 
 
 async def test_every_version_of_the_exact_key_goes(worker):
@@ -87,16 +92,34 @@ async def test_key_with_more_versions_than_a_page_holds_loses_them_all(worker):
     assert not worker.s3.list_object_versions(Bucket=bucket, Prefix="busy").get("Versions")
 
 
+async def test_key_behind_a_page_of_longer_keys_loses_its_versions(worker):
+    bucket, longer = worker.locked, ["crowded-1"] * (VERSIONS_PER_PAGE + 1)
+    worker.put("crowded", "crowded", *longer, bucket=bucket)
+    assert statuses(await worker.ask(worker.s3_request("crowded", bucket=bucket))) == ["DONE"]
+    left = worker.s3.list_object_versions(Bucket=bucket, Prefix="crowded")["Versions"]
+    assert [version["Key"] for version in left] == longer
+
+
+async def test_marker_of_a_full_versioned_folder_is_answered_truthfully(worker):
+    bucket, markers = worker.locked, ["full/plain/", "full/tab\t/"]
+    inside = {f"{marker}a" for marker in markers}
+    worker.put(*inside, *markers, bucket=bucket)
+    results = await worker.ask(*(worker.s3_request(key, bucket=bucket) for key in markers))
+    failed = {result["key"] for result in results if result["status"] == "FAILED"}
+    left = worker.s3.list_object_versions(Bucket=bucket, Prefix="full/")["Versions"]
+    assert {version["Key"] for version in left} == inside | failed
+
+
 async def test_key_that_the_store_refuses_inside_a_200_fails_alone(worker):
     bucket = worker.locked
     worker.s3.put_object(Bucket=bucket, Key="held", Body=b"x", ObjectLockLegalHoldStatus="ON")
     worker.put("free", bucket=bucket)
     held, free = await worker.ask(*(worker.s3_request(k, bucket=bucket) for k in ("held", "free")))
-    versions = worker.s3.list_object_versions(Bucket=bucket)["Versions"]
+    listed = worker.s3.list_object_versions(Bucket=bucket)["Versions"]
     worker.s3.put_object_legal_hold(Bucket=bucket, Key="held", LegalHold={"Status": "OFF"})
     assert statuses([held, free]) == ["FAILED", "DONE"]
     assert "AccessDenied" in held["error"]
-    assert [version["Key"] for version in versions] == ["held"]
+    assert {version["Key"] for version in listed} & {"held", "free"} == {"held"}
 
 
 async def test_request_outside_the_allow_list_fails_and_touches_nothing(worker):

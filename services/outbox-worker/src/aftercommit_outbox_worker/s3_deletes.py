@@ -26,11 +26,18 @@ MISSING_BUCKET_RETRIES = 2
 
 # Keys that do not survive DeleteObjects. XML cannot carry most control characters, and parsers
 # rewrite line ends and trim spaces; SeaweedFS reports a key with a backslash deleted and keeps it.
-_AWKWARD = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\ufffe\uffff]|\A\s|\s\Z|\A/|//|/\Z")
+_AWKWARD = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\ufffe\uffff]|\A\s|\s\Z|\A/|//")
+# SeaweedFS takes `a.png/` for `a.png`, so a key with such an end goes only if a listing shows it.
+_FOLDER_ENDS = ("/", "\\")
 _SLASHES = re.compile(r"[/\\]+")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _GONE = {"NoSuchKey", "NoSuchVersion"}
 _REQUEST = msgspec.json.Decoder(S3Delete)
+
+
+def _is_full_folder(key: str, code: str | None) -> bool:
+    """SeaweedFS can say this for as long as a folder has keys in it, so it is no outage."""
+    return code == "InternalError" and key.endswith(_FOLDER_ENDS)
 
 
 class S3Deletes:
@@ -86,14 +93,15 @@ class _BucketDeletes:
         # Asked for each batch: once versioning is switched on, a plain delete keeps the bytes.
         # A suspended bucket still holds its older versions.
         versioned = "Status" in await self._client.get_bucket_versioning(Bucket=self._bucket)
-        singly = [key for key in self._rows if versioned or _AWKWARD.search(key)]
+        listed = {key for key in self._rows if versioned or key.endswith(_FOLDER_ENDS)}
+        singly = [key for key in self._rows if key in listed or _AWKWARD.search(key)]
         together = sorted(self._rows.keys() - singly)
-        delete_one = self._delete_versions if versioned else self._delete_object
         async with asyncio.TaskGroup() as group:
             for start in range(0, len(together), KEYS_PER_CALL):
                 keys = together[start : start + KEYS_PER_CALL]
                 group.create_task(self._in_turn(keys, partial(self._delete_objects, keys)))
             for key in singly:
+                delete_one = self._delete_versions if key in listed else self._delete_object
                 group.create_task(self._in_turn([key], partial(delete_one, key)))
 
     async def _delete_objects(self, keys: Sequence[str]) -> None:
@@ -103,31 +111,39 @@ class _BucketDeletes:
         try:
             await self._client.delete_object(Bucket=self._bucket, Key=key, **version)
         except s3.S3_ERRORS as error:
-            if s3.error_code(error) not in _GONE:
+            if _is_full_folder(key, code := s3.error_code(error)):
+                self._settle([key], Retry(str(error)))
+            elif code not in _GONE:
                 raise
 
     async def _delete_versions(self, key: str) -> None:
         # SeaweedFS lists an awkward key under another spelling. Every delete names the key as it
         # was given, so the version id of an object that really has that spelling matches nothing.
         for spelling in {key, _SLASHES.sub("/", key).removeprefix("/")}:
-            seen: set[str] = set()
-            more = True
-            while more:
-                found, truncated = await self._first_versions(spelling)
-                versions = sorted(found - seen)
-                seen |= found
-                more = truncated and bool(versions)
-                if _AWKWARD.search(key):
-                    for version in versions:
-                        await self._delete_object(key, VersionId=version)
-                elif versions:
-                    listed = [{"Key": key, "VersionId": version} for version in versions]
-                    self._settle_errors(await self._delete_listed(listed), [key])
+            # S3 lists a key before those that merely start with it. SeaweedFS lists its versions
+            # where `<key>.versions` would stand, and its later pages skip them.
+            if await self._delete_first_versions(key, spelling, spelling):
+                await self._delete_first_versions(key, spelling, f"{spelling}.versions")
 
-    async def _first_versions(self, key: str) -> tuple[set[str], bool]:
-        """Keys that merely start with this one sort after it, so one page shows what is left."""
+    async def _delete_first_versions(self, key: str, spelling: str, prefix: str) -> bool:
+        """Go on until the first page has no more of them. True if other keys then overflow it."""
+        seen: set[str] = set()
+        while True:
+            found, truncated = await self._first_versions(spelling, prefix)
+            versions = sorted(found - seen)
+            seen |= found
+            if _AWKWARD.search(key):
+                for version in versions:
+                    await self._delete_object(key, VersionId=version)
+            elif versions:
+                listed = [{"Key": key, "VersionId": version} for version in versions]
+                self._settle_errors(await self._delete_listed(listed), [key])
+            if not (truncated and versions):
+                return truncated
+
+    async def _first_versions(self, key: str, prefix: str) -> tuple[set[str], bool]:
         page = await self._client.list_object_versions(
-            Bucket=self._bucket, Prefix=key, MaxKeys=VERSIONS_PER_PAGE
+            Bucket=self._bucket, Prefix=prefix, MaxKeys=VERSIONS_PER_PAGE
         )
         names = key, _NOT_IN_XML.sub("\ufffd", key)
         entries = (*page.get("Versions", ()), *page.get("DeleteMarkers", ()))
@@ -143,8 +159,9 @@ class _BucketDeletes:
 
     def _settle_errors(self, errors: Sequence[dict[str, str]], keys: Sequence[str]) -> None:
         for error in errors:
-            cause = f"{error.get('Code')}: {error.get('Message')}"
-            out = error.get("Code") in s3.OUTAGE_CODES
+            code = error.get("Code")
+            cause = f"{code}: {error.get('Message')}"
+            out = code in s3.OUTAGE_CODES and not _is_full_folder(error.get("Key", ""), code)
             # A failure under a key that was not sent could be anybody's.
             failed = [error["Key"]] if error.get("Key") in self._rows else keys
             self._settle(failed, Pause(Outage("s3", cause)) if out else Retry(cause))

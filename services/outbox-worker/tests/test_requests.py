@@ -108,6 +108,12 @@ def test_fingerprints_that_are_stored_never_change():
     ]
 
 
+@pytest.mark.parametrize("more", [{"database": None, "collections": None}, {"status": "OPEN"}])
+def test_refusal_repeats_the_target_whatever_else_the_request_holds(more):
+    _, answer = refusal(json.dumps(S3 | more | {"not_before": 5}).encode(), "why")
+    assert json.loads(answer) == S3 | {"status": "FAILED", "error": "why"}
+
+
 def test_request_whose_result_would_not_fit_is_refused_with_one_that_does():
     record = json.dumps(MONGO | {"collections": {"blocks": ["x" * 1000] * 950}}).encode()
     with pytest.raises(Refused, match="split it") as raised:

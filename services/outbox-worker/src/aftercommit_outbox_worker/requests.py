@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -82,8 +83,9 @@ class _Id(Struct):
 
 
 _REQUEST = msgspec.json.Decoder(DeleteRequest)
-_RESULT = msgspec.json.Decoder(DeleteResult)
 _ID = msgspec.json.Decoder(_Id)
+_FIELDS = msgspec.json.Decoder(dict[str, Any])
+_TARGET_FIELDS = ("kind", "bucket", "key", "database", "collections")
 _OBJECT_ID = re.compile(r"[0-9a-fA-F]{24}")
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}")
@@ -132,14 +134,12 @@ def refusal(value: bytes | None, cause: str) -> tuple[bytes, bytes] | None:
     except Refused:
         return None
     error = cause[:500].encode(errors="backslashreplace").decode()
-    try:
-        answer = msgspec.structs.replace(
-            payloads.decode(_RESULT, value), status="FAILED", error=error
-        )
+    with suppress(Refused, msgspec.ValidationError):
+        sent = payloads.decode(_FIELDS, value)
+        target = {name: sent[name] for name in _TARGET_FIELDS if sent.get(name) is not None}
+        answer = msgspec.convert({"request_id": request_id, "error": error, **target}, DeleteResult)
         if len(encoded := msgspec.json.encode(answer)) <= MAX_REQUEST_BYTES:
             return key, encoded
-    except Refused:
-        pass
     return key, msgspec.json.encode(DeleteResult(request_id=request_id, error=error))
 
 

@@ -75,6 +75,16 @@ def test_repeating_a_confirmation_is_harmless(member, doc):
     assert member.status(image) == "ACTIVE"
 
 
+def test_stale_confirmation_retires_nothing_that_is_in_use(member, doc):
+    elsewhere = member.image(member.create())
+    current, content = member.image(doc), member.image(doc, purpose="DOC_CONTENT")
+    ok(member.confirm(doc, current, member.save(doc)))
+    for image in (current, content, elsewhere):
+        assert refusal(member.confirm(doc, image, 0)) == STALE
+        assert member.status(image) == "ACTIVE"
+    assert refusal(member.confirm(doc, {"imageId": "none"}, 0)) == STALE
+
+
 def test_one_token_confirms_one_image(member, doc):
     member.thumbnail(doc, png(1))
     assert refusal(member.confirm(doc, member.image(doc, png(2)), 1)) == STALE

@@ -58,6 +58,13 @@ def test_byte_order_mark_and_unknown_fields_are_accepted(member):
     ok(member.call("POST", "/api/document", content=b'\xef\xbb\xbf{"title": "x", "more": 1}'))
 
 
+def test_null_stands_for_an_absent_body_or_field(member):
+    doc = member.create(ownerId=None, docId=None)
+    for body in (b"null", b'{"title": null}'):
+        ok(member.call("PUT", f"/api/document/{doc}/save/1", content=body))
+    assert member.listed(doc)["title"] == "Notes"
+
+
 def test_large_body_is_refused_with_or_without_a_length(member):
     for content in (bytes(70_000), iter([bytes(35_000)] * 2)):
         reply = member.call("POST", "/api/document", content=content)

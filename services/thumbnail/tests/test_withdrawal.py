@@ -1,6 +1,7 @@
 import time
 from datetime import UTC, datetime
 
+from aftercommit_thumbnail.withdrawals import CONTENT_IMAGES_PER_TRANSACTION
 from devstack.waiting import eventually
 
 from .deployment import ok, refusal
@@ -48,6 +49,24 @@ async def test_withdrawal_erases_and_refuses_earlier_tokens(deployment, produce,
         assert refusal(earlier.upload_url(new_doc, 9)) == REFUSED
         assert refusal(earlier.on_document("DELETE", new_doc)) == REFUSED
     assert later.listed(new_doc)["thumbnailStatus"] == "EMPTY"
+
+
+async def test_many_images_are_erased_in_bounded_transactions(deployment, produce, member, doc):
+    deployment.sql(
+        """INSERT INTO images (id, document, owner_id, purpose, object_key, content_type, size,
+                               request_token, status, abandoned_at)
+           SELECT gen_random_uuid(), id, owner_id, 'DOC_CONTENT', doc_id || n, 'image/png', 1,
+                  0, 'ACTIVE', now()
+           FROM documents, generate_series(0, %s) AS n WHERE doc_id = %s""",
+        CONTENT_IMAGES_PER_TRANSACTION,
+        doc,
+    )
+    await publish(deployment, produce, withdrawal(member.id))
+    await eventually(lambda: not deployment.sql("SELECT 1 FROM documents WHERE doc_id = %s", doc))
+    queued = deployment.sql(
+        "SELECT count(*) FROM deletions WHERE starts_with(object_key, %s) GROUP BY created_at", doc
+    )
+    assert sorted(queued) == [(1,), (CONTENT_IMAGES_PER_TRANSACTION,)]
 
 
 async def test_replay_does_not_harm_a_member_who_came_back(deployment, produce, member):

@@ -1,5 +1,6 @@
 """Confirming: which image is a document's thumbnail."""
 
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import UUID
 
@@ -43,6 +44,17 @@ def _check_image(document: _Document, image: ImageRow) -> None:
         raise image_removed()
 
 
+def _is_beaten(document: _Document, image: ImageRow) -> bool:
+    """An image that has lost to a confirmed, newer one need not wait for the sweeper."""
+    return (
+        image.document == document.id
+        and image.purpose == Purpose.DOC_THUMBNAIL
+        and image.status == ImageStatus.ACTIVE
+        and image.id != document.image_id
+        and image.request_token < document.confirmed_token
+    )
+
+
 class Thumbnails:
     def __init__(self, database: Database, retirement: Retirement, urls: Urls) -> None:
         self._database = database
@@ -67,7 +79,10 @@ class Thumbnails:
                 image = await images.find(connection, caller, str(asked.image_id))
                 _check_image(document, image)
                 return await self._make_current(connection, document, image, asked.signature)
-            await self._retire_if_beaten(connection, document, str(asked.image_id))
+            with suppress(ApiError):
+                image = await images.find(connection, caller, str(asked.image_id))
+                if _is_beaten(document, image):
+                    await self._retirement.images(connection, [image.id], "superseded")
         message = "requestToken is not that of the document's newest save."
         raise ApiError(Code.STALE_THUMBNAIL_REQUEST, message)
 
@@ -89,18 +104,3 @@ class Thumbnails:
             await self._retirement.images(connection, [document.image_id], "replaced")
         url = self._urls.read(image.object_key)
         return shapes.Thumbnail(image.id, url, ThumbnailStatus.READY, signature)
-
-    async def _retire_if_beaten(
-        self, connection: Connection, document: _Document, image_id: str
-    ) -> None:
-        """An image that a newer one has beaten need not wait for the sweeper."""
-        beaten = await connection.execute(
-            """
-            SELECT id FROM images
-            WHERE document = %s AND id::text = lower(%s) AND request_token < %s
-              AND status = 'ACTIVE' AND sweep_at IS NOT NULL
-            """,
-            [document.id, image_id, document.confirmed_token],
-        )
-        if row := await beaten.fetchone():
-            await self._retirement.images(connection, [row[0]], "superseded")

@@ -118,7 +118,9 @@ async def _arguments(operation: Operation, scope: Scope, receive: Receive) -> li
     ]
     if operation.body:
         body = await _read_body(receive)
-        arguments.append(payloads.decode(_decoder(operation.body), body or b"{}"))
+        # Clients that encode whatever they are given send `null` for no body.
+        body = b"{}" if body.strip() in (b"", b"null") else body
+        arguments.append(payloads.decode(_decoder(operation.body), body))
     if operation.query:
         query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
         try:

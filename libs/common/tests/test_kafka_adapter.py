@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from prometheus_client import REGISTRY
 
 from aftercommit_common.errors import Outage, Refused
@@ -95,6 +96,36 @@ async def test_every_compression_codec_is_read(consume, kafka_bootstrap, make_to
     consume({topic: handle})
     await eventually(lambda: len(values) == 4)
     assert values == [codec.encode() * 500 for codec in codecs]
+
+
+class Latin1(str):
+    """Clients in C and Go send a header's name as the bytes that they were given."""
+
+    def encode(self, encoding):
+        return super().encode("latin-1")
+
+
+@pytest.mark.parametrize("codec", [0, 1], ids=["plain", "gzip"])
+async def test_header_name_that_is_not_utf8_costs_no_record(
+    kafka, consume, kafka_bootstrap, make_topic, produce, codec
+):
+    topic, (values, handle) = make_topic(), collector()
+    sent = [b"%d" % n * 100 for n in range(5)]
+    await produce(topic, sent[:1])
+    async with AIOKafkaProducer(bootstrap_servers=kafka_bootstrap) as producer:
+        batch = producer.create_batch()
+        batch._builder = _DefaultRecordBatchBuilderPy(2, codec, 0, -1, -1, 0, 9999)
+        for value, name in zip(sent[1:4], ["before", Latin1("café"), "after"], strict=True):
+            batch.append(key=None, value=value, timestamp=None, headers=[(name, b"")])
+        await (await producer.send_batch(batch, topic, partition=0))
+    await produce(topic, sent[4:])
+    async with kafka.read(topic) as batches:
+        records = [record async for batch in batches for record in batch]
+    assert [record.value for record in records] == sent
+    assert records[2].headers == (("caf\ufffd", b""),)
+    consume({topic: handle})
+    await eventually(lambda: sent[-1] in values)
+    assert values == sent
 
 
 async def test_aborted_transaction_is_unseen_and_commits_pass_its_markers(

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping
 
 from aftercommit_common import metrics
 from aftercommit_common.errors import Outage
+from aftercommit_common.kafka import header_names
 from aftercommit_common.kafka.batch_loop import BatchLoop
 from aftercommit_common.kafka.cluster import Cluster, Offsets
 from aftercommit_common.kafka.producer import Producer
@@ -18,6 +19,7 @@ class Kafka:
 
     def __init__(self, settings: ServiceSettings, runtime: Runtime | None = None) -> None:
         """With a runtime, Kafka and the service's topics are part of its readiness."""
+        header_names.tolerate()
         self._settings = settings
         self._runtime = runtime
         self.cluster = Cluster(settings)

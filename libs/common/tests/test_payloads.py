@@ -102,7 +102,11 @@ def test_id_that_a_store_would_reject_is_refused(value):
         ({"member_id": "7", "public_uuid": READER}, MemberWithdrawn("7", NOON, READER)),
         (
             {"type": "room.left", "member_id": 7, "room_no": "9007199254740993"},
-            RoomLeft("7", NOON, None, 9007199254740993),
+            RoomLeft("7", NOON, 9007199254740993),
+        ),
+        (
+            {"type": "room.left", "member_id": 7, "room_no": 8, "public_uuid": "not needed"},
+            RoomLeft("7", NOON, 8),
         ),
         (
             {"member_id": "7", "issued_at": "2030-01-01T09:00:00+09:00"},

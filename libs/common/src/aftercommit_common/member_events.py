@@ -34,7 +34,6 @@ class RoomLeftMessage(msgspec.Struct, tag="room.left"):
 
     member_id: OpaqueId
     room_no: int | str
-    public_uuid: str | None = None
     issued_at: str | None = None
 
 
@@ -55,7 +54,6 @@ class MemberWithdrawn:
 class RoomLeft:
     member_id: str
     at: datetime
-    reader: str | None
     room_no: int
 
 
@@ -66,14 +64,14 @@ def decode_member_event(record: Record) -> MemberWithdrawn | RoomLeft | None:
     message = payloads.decode(_DECODER, record.value)
     member_id = payloads.id_text(message.member_id, "member_id")
     at = payloads.record_time(message.issued_at, record)
-    reader = _uuid(message.public_uuid or member_id)
-    if message.public_uuid and reader is None:
-        raise Refused("public_uuid is not a UUID")
     if isinstance(message, MemberWithdrawnMessage):
+        reader = _uuid(message.public_uuid or member_id)
+        if message.public_uuid and reader is None:
+            raise Refused("public_uuid is not a UUID")
         return MemberWithdrawn(member_id, at, reader)
     if not _DECIMAL.fullmatch(str(message.room_no)):
         raise Refused("room_no is not an integer of at most 20 digits")
-    return RoomLeft(member_id, at, reader, int(message.room_no))
+    return RoomLeft(member_id, at, int(message.room_no))
 
 
 def _uuid(text: str) -> str | None:

@@ -1,5 +1,6 @@
 """A command that touches many rows is carried out in steps, and no step is lost."""
 
+from contextlib import asynccontextmanager
 from itertools import count
 
 import pytest
@@ -54,3 +55,19 @@ async def test_batch_that_is_cut_off_after_each_step_still_gets_done(
     assert ROWS // STEP_ROWS <= cut_off < ROWS
     assert await stepped.sql(WANTED) == wanted
     assert await stepped.sql("SELECT count(*) FROM results") == [(dismissed,)]
+
+
+async def test_step_is_bounded_by_devices_as_well_as_by_memberships(stepped, monkeypatch):
+    await stepped.take(*(register("busy", f"device-{n}") for n in range(STEP_ROWS)))
+    sizes = []
+
+    @asynccontextmanager
+    async def counting(database):
+        async with statements.alone(database) as connection:
+            yield connection
+        sizes.extend(await stepped.sql("SELECT count(*) FROM subscriptions"))
+
+    monkeypatch.setattr(intake, "alone", counting)
+    joins = [record(join(n, "busy"), offset=n) for n in range(3)]
+    await intake.Intake(stepped.database, "results", STEP_ROWS).commands(joins)
+    assert sizes == [(STEP_ROWS,), (2 * STEP_ROWS,), (3 * STEP_ROWS,)]

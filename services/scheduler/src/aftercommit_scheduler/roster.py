@@ -109,10 +109,15 @@ _RESOLVE_MEMBERS = f"""
 """
 
 # Works out from the stamps which memberships hold. Gives each with its topic before and after.
+# A membership counts towards `rows` once for each of its member's devices.
 _RESOLVE_MEMBERSHIPS = """
     WITH taken AS (
         DELETE FROM unresolved
-        WHERE ctid = ANY (ARRAY(SELECT ctid FROM unresolved ORDER BY group_id LIMIT %(rows)s))
+        WHERE ctid = ANY (ARRAY(
+            SELECT place FROM (
+                SELECT ctid AS place, member_id FROM unresolved ORDER BY group_id LIMIT %(rows)s) u
+            LEFT JOIN LATERAL (SELECT FROM devices WHERE member_id = u.member_id OFFSET 0) d ON true
+            LIMIT %(rows)s))
         RETURNING member_id, group_id
     ), resolved AS MATERIALIZED (
         SELECT member_id, group_id, m.active AS was_active, m.topic AS before,

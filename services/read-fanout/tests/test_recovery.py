@@ -4,10 +4,19 @@ import asyncio
 import shutil
 import signal
 import time
+from contextlib import aclosing
 
 import pytest
 from redis import Redis, RedisCluster
 
+from aftercommit_common.kafka import Kafka
+from aftercommit_read_fanout.cdc.decoder import Decoder
+from aftercommit_read_fanout.intake import Intake
+from aftercommit_read_fanout.recovery import Recovery
+from aftercommit_read_fanout.settings import Settings
+from aftercommit_read_fanout.store.client import Client
+from aftercommit_read_fanout.store.markers import Markers
+from aftercommit_read_fanout.store.state import Phase, State
 from devstack.waiting import eventually
 
 from .harness import ANN, BOB, Deployment, change, metric_reaches, new_member, new_room, token
@@ -66,7 +75,9 @@ async def test_rebalances_under_load_lose_and_repeat_nothing(sandbox, redis_url,
 async def test_a_gap_in_the_backplane_is_noticed_and_made_good(pair, proxy, watch, fault):
     link, room, member = proxy(pair.settings["REDIS_URL"]), new_room(), new_member()
     gateway = pair.start("gateway", REDIS_URL=link.url).ready()
-    client, leaver = await watch(gateway, room), await watch(gateway, room, member=member)
+    client = await watch(gateway, room)
+    # So many rooms that the check of revocations takes more round trips than the reload.
+    leaver = await watch(gateway, room, *(new_room() for _ in range(999)), member=member)
     witness = await watch(pair.a, room, member=member)
     getattr(link, fault)()
     await pair.produce(change(room, 8))
@@ -78,6 +89,7 @@ async def test_a_gap_in_the_backplane_is_noticed_and_made_good(pair, proxy, watc
     await client.until(lambda: client.markers[room] == {ANN: 8})
     assert client.reads == []
     assert await leaver.close_code() == 4403
+    assert leaver.markers[room] == {}
     await pair.settle(client, room)
     gateway.kill()
 
@@ -145,6 +157,32 @@ async def test_redis_that_restarts_with_older_data_is_brought_up_to_date(
     assert await refused(connect_to, replica, earlier) == 4403
     client = await watch(replica, room)
     await client.until(lambda: client.markers[room] == {ANN: 9})
+
+
+async def test_a_first_start_finishes_however_slowly_kafka_answers(sandbox, redis_url, monkeypatch):
+    deployment = Deployment(sandbox, redis_url)
+    settings = Settings(**{name.lower(): value for name, value in deployment.settings.items()})
+    async with (
+        aclosing(Client(redis_url, deployment.prefix)) as client,
+        aclosing(Kafka(settings)) as kafka,
+    ):
+        markers, state, committed = Markers(client, 60), State(client), kafka.committed
+
+        async def slowly(topics):
+            await asyncio.sleep(2.5)  # past the first renewal of the lease
+            return await committed(topics)
+
+        async def rebuilt():
+            return (await state.status()).phase is Phase.READY
+
+        monkeypatch.setattr(kafka, "committed", slowly)
+        intake = Intake(Decoder(settings.columns()), markers, state)
+        recovery = asyncio.create_task(Recovery(settings, kafka, intake, markers, state).run())
+        try:
+            await eventually(rebuilt)
+        finally:
+            recovery.cancel()
+            await asyncio.gather(recovery, return_exceptions=True)
 
 
 async def test_a_consumer_learns_of_a_withdrawal_that_another_replica_handled(

@@ -70,8 +70,10 @@ class Recovery:
         epoch = status.epoch
         first_start = False
         if not status.has_revocations:
+            # Before Kafka is asked anything: a phase that stays LOST interrupts this work.
+            epoch = await self._begin()
             first_start = await self._is_first_start()
-            epoch = await self._rebuild_revocations()
+            await self._rebuild_revocations(epoch)
         if status.phase is not Phase.READY and not first_start:
             await self._rebuild_markers()
         await self._erase_withdrawn(epoch)
@@ -87,16 +89,18 @@ class Recovery:
             return False
         return not any((await self._kafka.committed([self._settings.cdc_topic])).values())
 
-    async def _rebuild_revocations(self) -> str:
+    async def _begin(self) -> str:
         log.info("rebuild_started")
         metrics.REBUILDS.inc()
         epoch = secrets.token_hex(8)
         await self._state.begin(epoch)
+        return epoch
+
+    async def _rebuild_revocations(self, epoch: str) -> None:
         async with self._kafka.read(self._settings.member_events_topic) as batches:
             async for records in batches:
                 await self._intake.store_member_events(records, announce=False)
         await self._state.advance(epoch, "phase", Phase.MARKERS)
-        return epoch
 
     async def _rebuild_markers(self) -> None:
         # Up to the end, not the committed offsets: a batch is written before it is committed.

@@ -28,6 +28,8 @@ class Admission:
 
     def __init__(self, state: State) -> None:
         self.state_changed = asyncio.Event()
+        self.everyone_vetted = asyncio.Event()
+        """Clear while a session may rest on a revocation that this gateway has missed."""
         self._state = state
         self._sessions: dict[str, set[Revocable]] = {}
         self._queue: deque[tuple[list[_Question], asyncio.Future[None]]] = deque()
@@ -50,6 +52,7 @@ class Admission:
         await done
 
     def vet_everyone(self) -> None:
+        self.everyone_vetted.clear()
         self._vet_everyone = True
         self._wake.set()
 
@@ -92,6 +95,8 @@ class Admission:
         except Outage:
             self._vet_everyone = True
             raise
+        if not self._vet_everyone:
+            self.everyone_vetted.set()
 
     async def _answer_some(self) -> None:
         questions: list[_Question] = []

@@ -106,8 +106,11 @@ class Backplane:
     ) -> None:
         """Each round ends with a PING: its answer confirms the round, and that the link lives."""
         while True:
+            # The home channel first, so that no room is back before the revocations are.
+            rooms: list[int | None] = [None] if None in self._changed else []
+            self._changed.discard(None)
             size = min(len(self._changed), _CHANGES_PER_ROUND)
-            rooms = [self._changed.pop() for _ in range(size)]
+            rooms += [self._changed.pop() for _ in range(size)]
             joined = {room: self._listeners[room] for room in rooms if room in self._listeners}
             commands = self._reconcile(layout, rooms)
             try:

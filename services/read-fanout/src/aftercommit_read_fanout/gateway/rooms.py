@@ -117,12 +117,17 @@ class Rooms:
                 if not room.loaded and time.monotonic() - since > _PATIENCE_SECONDS:
                     self._serve(room)
 
-    async def run(self) -> None:
-        """Loads rooms in batches. A room is loaded only after its channel is subscribed."""
+    async def run(self, everyone_vetted: asyncio.Event) -> None:
+        """Loads rooms in batches. A room is loaded only after its channel is subscribed.
+
+        After a gap the loads wait, so that a member revoked in it is not told what they missed.
+        """
         while True:
-            if not self._to_load:
-                self._load_wanted.clear()
-                await self._load_wanted.wait()
+            if not (self._to_load and everyone_vetted.is_set()):
+                await everyone_vetted.wait()
+                if not self._to_load:
+                    self._load_wanted.clear()
+                    await self._load_wanted.wait()
                 continue
             rooms = [self._to_load.pop() for _ in range(min(len(self._to_load), _ROOMS_PER_LOAD))]
             for room in rooms:

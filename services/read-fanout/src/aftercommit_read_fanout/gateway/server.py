@@ -65,7 +65,7 @@ class Gateway:
         )
         runtime.background("backplane", self._backplane.run())
         runtime.background("admission", self._shared.admission.run())
-        runtime.background("rooms", self._shared.rooms.run())
+        runtime.background("rooms", self._shared.rooms.run(self._shared.admission.everyone_vetted))
         runtime.background("redis-status", self._follow_status())
         runtime.spawn("gateway", self._close_gradually(listener, runtime.stopping))
         runtime.watch("backplane", self._probe)

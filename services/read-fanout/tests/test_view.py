@@ -5,7 +5,7 @@ import random
 
 from aftercommit_read_fanout.gateway.view import View
 
-from .harness import ANN, BOB
+from .harness import ANN, BOB, new_member
 
 
 def entries(markers):
@@ -40,3 +40,12 @@ def test_no_history_makes_a_read_repeat_or_go_backwards_and_the_client_converges
             now = {r["public_uuid"]: r["message_no"] for r in message(view.snapshot())["reads"]}
             assert now.items() <= shown.items()
             assert all(now[reader] >= n for reader, n in some.items())
+
+
+def test_readers_who_come_back_lower_together_cost_one_snapshot():
+    view, readers = View(7), [new_member() for _ in range(50)]
+    view.load(entries(dict.fromkeys(readers, 9)))
+    view.load(b"")
+    view.apply(entries(dict.fromkeys(readers, 3)))
+    (frame,) = map(message, view.pending)
+    assert frame["reads"] == [{"public_uuid": reader, "message_no": 3} for reader in readers]

@@ -68,8 +68,12 @@ class Session(WebSocket):
             self._worker = asyncio.create_task(self._answer_requests())
 
     def on_drained(self) -> None:
-        for room in self.subscriptions:
+        for room in list(self.subscriptions):
+            if self.descriptor in self._shared.outlets.congested:
+                return
             self._shared.rooms.catch_up(room, self.descriptor)
+            # To the back, or the first rooms of a client that stays slow would starve the rest.
+            self.subscriptions[room] = self.subscriptions.pop(room)
 
     def on_closed(self) -> None:
         if self._worker:

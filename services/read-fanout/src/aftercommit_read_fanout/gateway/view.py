@@ -29,6 +29,7 @@ class View:
             return
         if not self.pending:
             self.committed_ms = markers.first_commit_ms(publication)
+        came_back_lower = False
         for reader, message in markers.entries(publication):
             if message <= self._markers.get(reader, -1):
                 continue
@@ -37,8 +38,9 @@ class View:
             if message > self._forgotten.get(reader, -1):
                 self.pending.append(frames.read(self.number, reader, message))
             else:
-                # A reader has come back with a lower marker, which only a snapshot may say.
-                self.pending.append(self.snapshot())
+                came_back_lower = True
+        if came_back_lower:  # which only a snapshot may say
+            self.pending.append(self.snapshot())
 
     def load(self, data: bytes) -> None:
         """Takes the room as Redis has it. The caller owes every subscriber a snapshot."""

@@ -144,6 +144,7 @@ async def test_origins_are_checked(pair, connect_to):
         (b"GET / HTTP/1.1\r\nHost: x\r\n\r\n", b"HTTP/1.1 404"),
         (b"GET /ws HTTP/1.1\r\nHost: x\r\n\r\n", b"HTTP/1.1 426"),
         (b"GET /ws HTTP/1.1\r\nHost: x\r\n\r\nno frame", b"HTTP/1.1 426"),
+        (b"GET /ws HTTP/1.0\r\nHost: x\r\n\r\n", b"HTTP/1.1 505"),
         (b"\x16\x03\x01 not http\r\n\r\n", b""),
     ],
 )
@@ -152,6 +153,13 @@ async def test_what_is_not_a_websocket_is_turned_away(pair, request_bytes, reply
     writer.write(request_bytes)
     assert (await reader.read())[:12] == reply
     writer.close()
+
+
+async def test_a_browser_with_many_cookies_gets_through_a_proxy(pair, connect_to):
+    headers = {"cookie": "; ".join(f"c{n}={'x' * 3000}" for n in range(5)), "Content-Length": "0"}
+    headers |= {"X-Forwarded-For": "192.0.2.1, 192.0.2.2", "X-Forwarded-Proto": "https"}
+    client = await connect_to(pair.b, origin=ORIGIN.upper(), additional_headers=headers)
+    await client.authenticate(token())
 
 
 async def test_a_frame_may_begin_in_the_handshakes_packet(pair):

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from abc import abstractmethod
 from collections.abc import Callable
@@ -24,6 +25,8 @@ _CLOSING_SECONDS = 5
 _UNANSWERED_PINGS = 2
 _SLICE_BYTES = 4096
 _END_OF_HEAD = b"\r\n\r\n"
+_COOKIES = re.compile(rb"\r\ncookie:[^\r]*", re.IGNORECASE)
+"""Browsers add a site's cookies unasked, in one line that may be too long for the parser."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,7 +174,7 @@ class WebSocket(asyncio.Protocol):
         head += data
         if (at := head.find(_END_OF_HEAD, searched, _HANDSHAKE_BYTES)) >= 0:
             self._head, end = None, at + len(_END_OF_HEAD)
-            self._parse(bytes(head[:end]))
+            self._parse(_COOKIES.sub(b"", head[:end]))
             return bytes(head[end:])
         if len(head) >= _HANDSHAKE_BYTES:
             self._end()

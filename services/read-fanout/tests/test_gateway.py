@@ -133,7 +133,9 @@ async def test_a_rooms_own_token_opens_that_room_until_it_expires(pair, watch):
 
 async def test_origins_are_checked(pair, connect_to):
     await (await connect_to(pair.b, origin=ORIGIN)).authenticate(token())
-    for origin in (ORIGIN + ".example.org", ORIGIN.replace("https", "http"), "null"):
+    own = f"http://127.0.0.1:{pair.b.port}"
+    await (await connect_to(pair.b, origin=own)).authenticate(token())
+    for origin in (ORIGIN + ".example.org", ORIGIN.replace("https", "http"), "null", own[:-1]):
         with pytest.raises(InvalidStatus, match="403"):
             await connect_to(pair.b, origin=origin)
 

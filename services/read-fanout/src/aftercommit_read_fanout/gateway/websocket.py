@@ -208,8 +208,11 @@ class WebSocket(asyncio.Protocol):
         allowed = self._limits.origins
         if request.path.partition("?")[0] != "/ws":
             return handshake.reject(HTTPStatus.NOT_FOUND, "The gateway is at /ws.\n")
+        # Some libraries send the gateway's own address. It gains them nothing without a token.
+        own = [host.lower() for host in request.headers.get_all("Host")]
         if "*" not in allowed and any(
-            origin.lower() not in allowed for origin in request.headers.get_all("Origin")
+            origin not in allowed and origin.partition("://")[2] not in own
+            for origin in map(str.lower, request.headers.get_all("Origin"))
         ):
             return handshake.reject(
                 HTTPStatus.FORBIDDEN, "This origin is not in AFTERCOMMIT_ALLOWED_ORIGINS.\n"

@@ -7,6 +7,8 @@ BEGIN
     FOREACH service IN ARRAY ARRAY['scheduler', 'thumbnail', 'outbox_worker'] LOOP
         IF to_regrole(service) IS NULL THEN
             EXECUTE format('CREATE ROLE %I LOGIN', service);
+            -- A managed server's administrator is no superuser, and needs this to give it a schema.
+            EXECUTE format('GRANT %I TO CURRENT_USER', service);
         END IF;
         EXECUTE format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), service);
         EXECUTE format('CREATE SCHEMA IF NOT EXISTS %1$I AUTHORIZATION %1$I', service);

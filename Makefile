@@ -1,8 +1,8 @@
 BIN := .venv/bin
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 DOCKER := $(shell command -v docker)
-# With Docker and no conda tool, the demo runs on Compose.
-COMPOSE_ONLY := $(if $(CONDA),,$(DOCKER))
+# The local stack needs Linux and a conda tool. With Docker and not those, the demo runs on Compose.
+COMPOSE_ONLY := $(if $(and $(CONDA),$(filter Linux,$(shell uname -s))),,$(DOCKER))
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo up down test lint format test-images bench chaos docs lock

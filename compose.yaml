@@ -13,17 +13,21 @@ x-tool: &tool
   volumes: ["state:/state"]
   init: true
 
+x-service-image: &service-image
+  <<: *hardened
+  # Faust has no wheel for ARM Linux, so an ARM machine emulates these images.
+  platform: linux/amd64
+  volumes: ["state:/state:ro"]
+
 # Each image has its own health check, which asks /readyz.
 x-service: &service
-  <<: *hardened
-  volumes: ["state:/state:ro"]
+  <<: *service-image
   restart: unless-stopped
   stop_grace_period: 35s
 
 x-migration: &migration
-  <<: *hardened
+  <<: *service-image
   command: [migrate]
-  volumes: ["state:/state:ro"]
   healthcheck: {disable: true}
   depends_on:
     setup: &done {condition: service_completed_successfully}
@@ -236,6 +240,9 @@ services:
     image: mongo:8.0.23
     command: [mongod, --quiet, --wiredTigerCacheSizeGB, "0.5"]
     restart: unless-stopped
+    environment:
+      # The image's value turns on an allocator cache with which it will not start on Linux 6.19+.
+      GLIBC_TUNABLES: glibc.pthread.rseq=1
     volumes: ["mongo:/data/db"]
     # The image's mongosh would report usage to its maker.
     healthcheck: {<<: *check, test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/27017"]}

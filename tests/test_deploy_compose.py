@@ -62,6 +62,11 @@ def test_service_can_scale_is_confined_and_gets_real_settings(services, name):
     assert service["environment"].keys() <= setting_names(name)
 
 
+def test_service_images_are_built_for_the_platform_that_has_every_wheel(services):
+    built = [one for one in services.values() if "services/" in str(one.get("build"))]
+    assert {one.get("platform") for one in built} == {"linux/amd64"}
+
+
 def test_every_address_in_the_env_file_leads_through_loopback_to_a_service(services, tmp_path):
     run(*STEPS, "secrets", "--state", tmp_path)
     env = read_env(tmp_path / "env")

@@ -105,6 +105,7 @@ def test_pods_are_confined_and_get_real_settings(service):
     for workload in workloads:
         pod, container = pod_of(workload), container_of(workload)
         assert pod["enableServiceLinks"] is False
+        assert pod["nodeSelector"] == {"kubernetes.io/arch": "amd64"}
         assert pod["automountServiceAccountToken"] is False
         assert pod["securityContext"]["runAsNonRoot"]
         assert container["securityContext"]["readOnlyRootFilesystem"]

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f services/thumbnail/Dockerfile .
-# The base needs glibc and Python 3.11 or later with venv.
+# The base needs x86-64, glibc, and Python 3.11 or later with venv.
 ARG BASE_IMAGE=python:3.13-slim-trixie
 
 FROM ${BASE_IMAGE} AS build

@@ -35,7 +35,9 @@ serviceAccount:
 
 podAnnotations: {}
 podLabels: {}
-nodeSelector: {}
+# The images are for x86-64. Your own keys are added to this one.
+nodeSelector:
+  kubernetes.io/arch: amd64
 tolerations: []
 affinity: {}
 priorityClassName: ""
@@ -71,6 +73,7 @@ http:
 serviceMonitor:
   enabled: false
   interval: 30s
+  # Those by which your Prometheus selects, such as `release: kube-prometheus-stack`.
   labels: {}
 
 # Scales on the consumer group's lag, to no more replicas than the input topic has partitions.
@@ -105,6 +108,7 @@ strimzi:
 # For `service: shared`. Pass the files of deploy/monitoring/ with --set-file.
 monitoring:
   rules: ""
+  # As serviceMonitor.labels, for the PrometheusRule.
   ruleLabels: {}
   # Where your copy of docs/runbook.md is served. Each alert links to its entry there.
   runbookUrl: docs/runbook.md

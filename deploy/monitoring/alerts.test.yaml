@@ -20,6 +20,18 @@ tests:
         eval_time: 25m
         exp_samples: [{labels: '{alertname="AftercommitServiceDown"}', value: 1}]
 
+  - name: gateways that are up do not hide that their consumers' release is down
+    interval: 1m
+    input_series:
+      - series: up{job="aftercommit-read-fanout", service="gateways-ops"}
+        values: 1x10
+      - series: up{job="aftercommit-read-fanout", service="consumers-ops"}
+        values: 1 0x9
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples: [{labels: '{alertname="AftercommitServiceDown"}', value: 1}]
+
   - name: one restart is not a crash loop, and three are
     interval: 1m
     input_series:

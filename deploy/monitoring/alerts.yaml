@@ -4,13 +4,14 @@ groups:
     rules:
       - alert: AftercommitServiceDown
         # The first part remembers a service whose pods, and so whose targets, are all gone.
+        # `service`, which a ServiceMonitor adds, tells read-fanout's consumers from its gateways.
         expr: |
-          group by (namespace, job) (last_over_time(up{job=~"aftercommit-.+"}[6h]))
-          unless on (namespace, job) up{job=~"aftercommit-.+"} == 1
+          group by (namespace, job, service) (last_over_time(up{job=~"aftercommit-.+"}[6h]))
+          unless on (namespace, job, service) up{job=~"aftercommit-.+"} == 1
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: "No replica of {{ $labels.job }} is running."
+          summary: "No replica of {{ or $labels.service $labels.job }} is running."
           runbook_url: docs/runbook.md#aftercommitservicedown
 
       - alert: AftercommitCrashLooping

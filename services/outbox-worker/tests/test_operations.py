@@ -156,7 +156,9 @@ def test_check_and_run_name_what_is_wrong(rig):
         assert cause in wrong.stdout
     assert "hunter" not in wrong.stdout + wrong.stderr
     rig.run("migrate")
-    assert rig.run("check").returncode == 0
+    right = rig.run("check")
+    assert right.returncode == 0
+    assert "ok       topic retention" in right.stdout
 
 
 async def test_trace_runs_from_the_request_to_its_result_without_mongodb(rig):

@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-import click
 import psycopg
 import yaml
 from psycopg import sql
 
 from devstack.buckets import Bucket
-from devstack.connectors import Connector
 from devstack.folders import DEFINITIONS
 from devstack.topics import Topic, create_topics
 
@@ -65,54 +63,3 @@ def bucket(target: Bucket, origins: Sequence[str]) -> None:
     cors["CORSRules"][0]["AllowedOrigins"] = list(origins)
     with closing(target.client()) as client:
         client.put_bucket_cors(Bucket=target.bucket, CORSConfiguration=cors)
-
-
-@click.group(help=__doc__, context_settings={"auto_envvar_prefix": "PROVISION"})
-def main() -> None:
-    pass
-
-
-@main.command("topics")
-@click.option("--bootstrap", required=True)
-def _topics(bootstrap: str) -> None:
-    """Create the topics of topics.yaml, with one replica each."""
-    topics(bootstrap)
-
-
-@main.command("postgres")
-@click.option("--url", required=True, help="A superuser's connection URL.")
-@click.option("--password", required=True, help="For app, debezium and each service's role.")
-def _postgres(url: str, password: str) -> None:
-    """Create the databases `app` and `aftercommit`, with their roles and schemas."""
-    postgres(url, lambda _role: password)
-
-
-@main.command("bucket")
-@click.option("--endpoint", required=True)
-@click.option("--access-key", required=True)
-@click.option("--secret-key", required=True)
-@click.option("--name", required=True)
-@click.option("--origin", multiple=True, required=True, help="Of a page that uploads.")
-def _bucket(endpoint: str, access_key: str, secret_key: str, name: str, origin: list[str]) -> None:
-    """Create the bucket, with CORS."""
-    bucket(Bucket(endpoint, access_key, secret_key, name), origin)
-
-
-@main.command("connector")
-@click.option("--connect-url", required=True)
-@click.option("--kind", type=click.Choice(["postgres", "mysql"]), default="postgres")
-@click.option("--name", default="aftercommit")
-@click.option("--password", required=True, help="Of the database user.")
-@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a setting.")
-def _connector(connect_url: str, kind: str, name: str, password: str, changes: list[str]) -> None:
-    """Register a Debezium connector, and wait until it captures changes."""
-    if not all("=" in change for change in changes):
-        raise click.BadParameter("write it as KEY=VALUE", param_hint="--set")
-    overrides = dict(change.split("=", 1) for change in changes)
-    connector = Connector(connect_url, name)
-    connector.register(kind, {"database.password": password, **overrides})
-    connector.wait_until_capturing()
-
-
-if __name__ == "__main__":
-    main()

@@ -32,10 +32,6 @@ def configure(service: str, endpoint: str) -> None:
     _tracer = provider.get_tracer("aftercommit")
 
 
-def enabled() -> bool:
-    return _tracer is not None
-
-
 def span(name: str, parent: str | None = None) -> AbstractContextManager[object]:
     """A span under `parent`, or else under the current span."""
     if _tracer is None:

@@ -12,6 +12,7 @@ from prometheus_client import REGISTRY
 
 from aftercommit_common.errors import Outage, Refused
 from aftercommit_common.kafka import Kafka, Outgoing
+from aftercommit_common.records import Partition
 from aftercommit_common.runtime import Runtime
 from aftercommit_common.settings import ServiceSettings
 from devstack.waiting import eventually
@@ -217,3 +218,23 @@ async def test_read_gives_the_records_between_two_offsets(kafka, make_topic, pro
 )
 async def test_retention_is_the_longest_that_a_record_can_stay(kafka, make_topic, config, longest):
     assert await kafka.cluster.retention(make_topic(**config)) == longest
+
+
+async def test_coordinator_that_is_starting_is_not_taken_for_a_group_with_no_offsets(own_stack):
+    broker = own_stack.kafka.start()
+    settings = Settings(kafka_bootstrap=broker.bootstrap)
+    offsets = {Partition("topic", 0): 3}
+
+    async with contextlib.aclosing(Kafka(settings)) as kafka:
+        assert await kafka.committed(["topic"]) == {}  # The broker's first question about a group.
+        await kafka.cluster.create_topic("topic", 1, 1, {})
+        await kafka.cluster.commit(offsets, settings.kafka_group)
+        broker.kill()
+        starting = asyncio.create_task(asyncio.to_thread(broker.start))
+        first_answer = None
+        while first_answer is None:
+            with contextlib.suppress(Outage):
+                first_answer = await kafka.committed(["topic"])
+            await asyncio.sleep(0.01)
+        await starting
+    assert first_answer == offsets

@@ -10,7 +10,15 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
-from aiokafka.errors import TopicAlreadyExistsError, UnknownTopicOrPartitionError, for_code
+from aiokafka.errors import (
+    GroupCoordinatorNotAvailableError,
+    GroupLoadInProgressError,
+    NotCoordinatorForGroupError,
+    TopicAlreadyExistsError,
+    UnknownTopicOrPartitionError,
+    for_code,
+)
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from aftercommit_common.errors import Outage
@@ -20,6 +28,11 @@ from aftercommit_common.settings import ServiceSettings
 
 Offsets = dict[Partition, int]
 _CENTURY_MS = 100 * 365 * 86_400_000
+_COORDINATOR_STARTING = (
+    GroupCoordinatorNotAvailableError,
+    GroupLoadInProgressError,
+    NotCoordinatorForGroupError,
+)
 
 
 class Cluster:
@@ -66,10 +79,8 @@ class Cluster:
         """Where a group resumes. A partition that it has never committed is absent."""
         wanted = set(topics)
         async with self._connected() as (admin, _):
-            found = await admin.list_consumer_group_offsets(group)
-        return _ours(
-            {p: at.offset for p, at in found.items() if p.topic in wanted and at.offset >= 0}
-        )
+            found = await _group_offsets(admin, group)
+        return {p: offset for p, offset in found.items() if p.topic in wanted and offset >= 0}
 
     async def commit(self, offsets: Offsets, group: str) -> None:
         """Set the offsets of a group that has no running member."""
@@ -188,6 +199,21 @@ class Cluster:
             yield reader
         finally:
             await reader.stop()
+
+
+async def _group_offsets(admin: Any, group: str) -> Offsets:
+    """Wait for a coordinator that is starting, whose error aiokafka takes for "no offsets"."""
+    while True:
+        try:
+            coordinator = await admin.find_coordinator(group)
+            reply = await admin._send_request(OffsetFetchRequest(group, None), coordinator)
+            rows = [(topic, *row) for topic, partitions in reply.topics for row in partitions]
+            if code := reply.error_code or next((row[-1] for row in rows if row[-1]), 0):
+                raise for_code(code)(f"cannot read the offsets of group {group}")
+        except _COORDINATOR_STARTING:
+            await asyncio.sleep(0.1)
+        else:
+            return {Partition(topic, number): offset for topic, number, offset, _, _ in rows}
 
 
 async def _next_batch(reader: Any, left: dict[Any, int]) -> list[Record]:

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence, Sized
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
@@ -121,7 +121,7 @@ class Faults:
     async def _crash_in_batch(self, step: Step) -> None:
         """Kill every replica while it holds records whose effects it cannot write."""
         replicas = self._deployment.running(step.target)
-        inputs = self._app.history.messages, self._app.history.delete_requests
+        inputs: list[Sized] = [self._app.history.messages, self._app.history.delete_requests]
         with _cut_off(replicas):
             enough = [len(sent) + 10 for sent in inputs]
             while any(len(sent) < count for sent, count in zip(inputs, enough, strict=True)):

@@ -24,7 +24,6 @@ RATE = "deletes per second"
 PEER = "One claim and DeleteObject a row"
 CEILING = "Bare DeleteObjects (ceiling)"
 CEILING_CALLS = 8
-STORE_ATTEMPTS = 5
 
 
 class _Objects:
@@ -43,13 +42,8 @@ class _Objects:
     async def store(self, count: int) -> list[str]:
         async def lane(left: Iterator[str]) -> None:
             for key in left:
-                # A SeaweedFS that has just started can answer 500 to a bucket's first objects.
-                for _ in range(STORE_ATTEMPTS):
-                    async with session.put(self._urls[key], data=b"image") as reply:
-                        if reply.status < 500:
-                            break
-                    await asyncio.sleep(1)
-                reply.raise_for_status()
+                async with session.put(self._urls[key], data=b"image") as reply:
+                    reply.raise_for_status()
 
         keys = list(self._urls)[:count]
         async with aiohttp.ClientSession() as session:

@@ -3,7 +3,10 @@
 import json
 import signal
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+
+from botocore.exceptions import BotoCoreError, ClientError
 
 from devstack import tools, web
 from devstack.buckets import Bucket
@@ -76,4 +79,12 @@ class S3(Server):
     def answers(self) -> bool:
         # S3 answers before the volume server has joined, when nothing can be stored yet.
         master = f"http://{HOST}:{self.memory.port('master')}"
-        return web.is_ok(f"{self.endpoint}/status") and web.is_ok(f"{master}/dir/assign")
+        if not (web.is_ok(f"{self.endpoint}/status") and web.is_ok(f"{master}/dir/assign")):
+            return False
+        # Its first write can drop an inner connection, which fails the writes beside it with 500.
+        probe = self.bucket("launcher-probe")
+        with suppress(BotoCoreError, ClientError), closing(probe.client()) as client:
+            probe.create()
+            client.put_object(Bucket=probe.bucket, Key="probe", Body=b"probe")
+            return True
+        return False

@@ -55,7 +55,7 @@ class Worker(Generic[R]):
         handler: Handler[R],
         settings: OutboxSettings,
         *,
-        batch_size: int = 1000,
+        batch_size: int = 2000,
         concurrency: int = 2,
         gate: Gate | None = None,
     ) -> None:

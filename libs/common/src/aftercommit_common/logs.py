@@ -3,6 +3,7 @@
 import logging
 
 import structlog
+from aiokafka.errors import KafkaError
 from structlog.typing import Processor
 
 # These log each failed attempt, many times a second, and botocore's debug output holds
@@ -36,3 +37,10 @@ def configure(service: str, level: str) -> None:
         logging.getLogger(name).setLevel(logging.INFO if level == "DEBUG" else logging.CRITICAL)
     for name in _NEVER_DEBUG:
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("asyncio").addFilter(_is_not_abandoned_kafka_call)
+
+
+def _is_not_abandoned_kafka_call(record: logging.LogRecord) -> bool:
+    """A call that we gave up on fails later inside aiokafka. Its outage has been logged."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, KafkaError) and "never retrieved" in record.getMessage())

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.errors import NodeNotReadyError
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from prometheus_client import REGISTRY
 
@@ -238,3 +239,25 @@ async def test_coordinator_that_is_starting_is_not_taken_for_a_group_with_no_off
             await asyncio.sleep(0.01)
         await starting
     assert first_answer == offsets
+
+
+async def test_dropping_the_producer_in_mid_request_is_only_an_outage(kafka, make_topic):
+    record = Outgoing(make_topic(), None, b"value")
+    await kafka.produce([record])
+    in_flight, dropped = asyncio.Event(), asyncio.Event()
+
+    async def request_to_a_dead_broker(*_, **__):
+        in_flight.set()
+        await dropped.wait()
+        raise NodeNotReadyError
+
+    kafka._producer._faust.client.client.send = request_to_a_dead_broker
+    producing = asyncio.create_task(kafka.produce([record]))
+    await in_flight.wait()
+    closing = asyncio.create_task(kafka._producer.close())
+    with pytest.raises(Outage):
+        await producing
+    dropped.set()
+    await closing
+    await kafka.produce([record])
+    assert sum((await kafka.end_offsets([record.topic])).values()) == 2

@@ -22,7 +22,13 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from aftercommit_common.errors import Outage
-from aftercommit_common.kafka.connection import REQUEST_SECONDS, client_options, dial, outages
+from aftercommit_common.kafka.connection import (
+    REQUEST_SECONDS,
+    client_options,
+    dial,
+    discard,
+    outages,
+)
 from aftercommit_common.records import Partition, Record
 from aftercommit_common.settings import ServiceSettings
 
@@ -152,8 +158,8 @@ class Cluster:
     async def close(self) -> None:
         clients, self._clients = self._clients, None
         if clients is not None:
-            await clients[0].close()
-            await clients[1].stop()
+            await discard(clients[0].close())
+            await discard(clients[1].stop())
 
     @contextlib.asynccontextmanager
     async def _connected(self) -> AsyncIterator[tuple[Any, Any]]:
@@ -176,8 +182,8 @@ class Cluster:
             await admin.start()
             await reader.start()
         except BaseException:
-            await admin.close()
-            await reader.stop()
+            await discard(admin.close())
+            await discard(reader.stop())
             raise
         return admin, reader
 
@@ -198,7 +204,7 @@ class Cluster:
                 await reader.start()
             yield reader
         finally:
-            await reader.stop()
+            await discard(reader.stop())
 
 
 async def _group_offsets(admin: Any, group: str) -> Offsets:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
 from aiokafka.conn import collect_hosts, create_conn
@@ -62,6 +62,17 @@ async def outages(seconds: float = REQUEST_SECONDS) -> AsyncIterator[None]:
         raise Outage("kafka", f"no answer in {seconds:g} s") from None
     except (KafkaError, OSError) as error:
         raise Outage("kafka", error) from error
+
+
+async def discard(closing: Coroutine[Any, Any, object], seconds: float = 2) -> bool:
+    """Close a client that has no further use. False if that hung or failed, which ends nothing.
+
+    After an outage, aiokafka's closing can wait for ever, or raise what its tasks ended with.
+    """
+    task = asyncio.create_task(closing)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    await asyncio.wait([task], timeout=seconds)
+    return not (task.cancel() or task.cancelled() or task.exception())
 
 
 async def dial(settings: ServiceSettings) -> None:

@@ -5,7 +5,6 @@ they commit past a record whose agent raised, and cost over 100 µs a record.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from aiokafka.errors import ProducerClosed
 from faust.transport.drivers import aiokafka as driver
 from mode.utils.futures import maybe_async
 
-from aftercommit_common.kafka.connection import client_options
+from aftercommit_common.kafka.connection import client_options, discard
 from aftercommit_common.settings import ServiceSettings
 
 BATCH_BYTES = 256 * 1024
@@ -57,10 +56,8 @@ class Producer(driver.Producer):
         """Stop at once, failing what is unsent. A plain `stop` waits for a dead broker."""
         if self._producer is not None:
             self._producer._message_accumulator.fail_all(ProducerClosed())
-            await self._producer.client.close()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                await self.stop()
+            await discard(self._producer.client.close())
+        await discard(self.stop(), seconds=1)
 
 
 class _OnTheLoop(driver.AIOKafkaConsumerThread):
@@ -157,10 +154,8 @@ class Consumer(driver.Consumer):
 
     async def leave(self) -> None:
         """Leave the group, so that partitions move at once. Give up on a broker that is down."""
-        stopping = asyncio.create_task(self.stop())
-        await asyncio.wait([stopping], timeout=2)
-        if not stopping.done() and self._thread._consumer is not None:
-            stopping.cancel()
-            self.client._coordinator._coordination_task.cancel()
-            await self.client._fetcher.close()
-            await self.client._client.close()
+        if not await discard(self.stop()) and (client := self._thread._consumer) is not None:
+            if client._coordinator is not None:
+                client._coordinator._coordination_task.cancel()
+                await discard(client._fetcher.close())
+            await discard(client._client.close())

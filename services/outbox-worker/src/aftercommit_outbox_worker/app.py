@@ -22,9 +22,9 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
     database = await open_database(settings, runtime, SCHEMA)
     kafka = Kafka(settings, runtime)
     results_topic = settings.delete_results_topic
-    # A request is remembered for longer than Kafka keeps it, so a replayed topic deletes nothing.
-    kept = await runtime.persist(lambda: kafka.cluster.retention(settings.delete_requests_topic))
-    remember = None if kept is None else max(REMEMBER_AT_LEAST, kept + timedelta(days=1))
+    remember = await runtime.persist(
+        lambda: kafka.cluster.remember_for(settings.delete_requests_topic, REMEMBER_AT_LEAST)
+    )
     stores = {kind: Requests(kind, results_topic, remember) for kind in KINDS}
 
     # With nothing allowed no call is made, so AWS credentials are not looked for either.

@@ -12,7 +12,6 @@ from aftercommit_scheduler.settings import Settings
 
 PURGE_ROWS = 5000
 _INTERVAL_SECONDS = 600
-_MARGIN = timedelta(days=1)
 
 log = structlog.get_logger()
 
@@ -42,9 +41,10 @@ async def keep_purging(database: Database, kafka: Kafka, settings: Settings) -> 
     """Forgets nothing while the topic's retention is unknown, or has no end."""
     while True:
         try:
-            retention = await kafka.cluster.retention(settings.commands_topic)
-            if retention is not None:
-                memory = max(timedelta(days=settings.remember_days), retention + _MARGIN)
+            memory = await kafka.cluster.remember_for(
+                settings.commands_topic, timedelta(days=settings.remember_days)
+            )
+            if memory is not None:
                 await purge(database, memory)
         except Outage as outage:
             log.warning("purge_skipped", cause=str(outage))

@@ -11,6 +11,8 @@ from devstack import topics
 from devstack.service import run_command
 from devstack.waiting import eventually
 
+DONE = ("DONE", None)
+
 
 def at(seconds=0.0):
     return (datetime.now(UTC) + timedelta(seconds=seconds)).isoformat()

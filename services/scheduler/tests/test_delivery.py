@@ -5,6 +5,7 @@ import time
 
 from devstack.waiting import eventually
 from services.scheduler.tests.rig import (
+    DONE,
     at,
     cancel,
     join,
@@ -15,8 +16,6 @@ from services.scheduler.tests.rig import (
     schedule,
     seated,
 )
-
-DONE = ("DONE", None)
 
 
 def held(live, waits_for):

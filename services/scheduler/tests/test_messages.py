@@ -6,6 +6,7 @@ from datetime import datetime
 
 from devstack.waiting import eventually
 from services.scheduler.tests.rig import (
+    DONE,
     at,
     cancel,
     close,
@@ -20,7 +21,6 @@ from services.scheduler.tests.rig import (
     withdraw,
 )
 
-DONE = ("DONE", None)
 LATER = 3600
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from devstack.ports import free_port
 from devstack.waiting import eventually
 from services.scheduler.tests.rig import (
+    DONE,
     at,
     cancel,
     join,
@@ -15,8 +16,6 @@ from services.scheduler.tests.rig import (
     schedule,
     seated,
 )
-
-DONE = ("DONE", None)
 
 
 def make_overdue(rig):

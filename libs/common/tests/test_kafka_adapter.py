@@ -7,15 +7,17 @@ from datetime import timedelta
 import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import NodeNotReadyError
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from prometheus_client import REGISTRY
 
 from aftercommit_common.errors import Outage, Refused
-from aftercommit_common.kafka import Kafka, Outgoing
+from aftercommit_common.kafka import Kafka, Outgoing, forgetting
 from aftercommit_common.records import Partition
 from aftercommit_common.runtime import Runtime
 from aftercommit_common.settings import ServiceSettings
+from devstack.topics import admin_client
 from devstack.waiting import eventually
 
 
@@ -219,6 +221,28 @@ async def test_read_gives_the_records_between_two_offsets(kafka, make_topic, pro
 )
 async def test_retention_is_the_longest_that_a_record_can_stay(kafka, make_topic, config, longest):
     assert await kafka.cluster.retention(make_topic(**config)) == longest
+
+
+async def test_purge_follows_a_retention_that_is_raised_meanwhile(
+    kafka, kafka_bootstrap, make_topic, monkeypatch
+):
+    monkeypatch.setattr(forgetting, "_INTERVAL_SECONDS", 0.05)
+    day_ms, ages = 86_400_000, []
+    topic = make_topic(retention_ms=day_ms, segment_ms=day_ms)
+
+    async def purge(age):
+        ages.append(age.days)
+
+    purging = asyncio.create_task(
+        forgetting.keep_purging(kafka.cluster, topic, timedelta(days=30), purge)
+    )
+    await eventually(lambda: ages)
+    longer = {"retention.ms": str(90 * day_ms), "segment.ms": str(day_ms)}
+    async with admin_client(kafka_bootstrap) as admin:
+        await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, topic, longer)])
+    await eventually(lambda: ages[-1] != 30)
+    purging.cancel()
+    assert (ages[0], ages[-1]) == (30, 92)
 
 
 async def test_coordinator_that_is_starting_is_not_taken_for_a_group_with_no_offsets(own_stack):

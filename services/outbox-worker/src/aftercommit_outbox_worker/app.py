@@ -2,9 +2,11 @@
 
 from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 
 from aftercommit_common import s3, tracing
 from aftercommit_common.kafka import Kafka
+from aftercommit_common.kafka.forgetting import keep_purging
 from aftercommit_common.migrations import open_database
 from aftercommit_common.outbox import Batch, Worker
 from aftercommit_common.outbox.batch import Handler
@@ -13,7 +15,7 @@ from aftercommit_outbox_worker import mongo_deletes, s3_deletes
 from aftercommit_outbox_worker.allow import MongoAllowed, S3Allowed
 from aftercommit_outbox_worker.intake import Intake
 from aftercommit_outbox_worker.settings import Settings
-from aftercommit_outbox_worker.store import KINDS, RELAY, SCHEMA, DeleteRow, Requests
+from aftercommit_outbox_worker.store import KINDS, RELAY, SCHEMA, DeleteRow, Requests, purge
 
 REMEMBER_AT_LEAST = timedelta(days=30)
 
@@ -21,11 +23,8 @@ REMEMBER_AT_LEAST = timedelta(days=30)
 async def wire(settings: Settings, runtime: Runtime) -> None:
     database = await open_database(settings, runtime, SCHEMA)
     kafka = Kafka(settings, runtime)
-    results_topic = settings.delete_results_topic
-    remember = await runtime.persist(
-        lambda: kafka.cluster.remember_for(settings.delete_requests_topic, REMEMBER_AT_LEAST)
-    )
-    stores = {kind: Requests(kind, results_topic, remember) for kind in KINDS}
+    requests_topic, results_topic = settings.delete_requests_topic, settings.delete_results_topic
+    stores = {kind: Requests(kind, results_topic) for kind in KINDS}
 
     # With nothing allowed no call is made, so AWS credentials are not looked for either.
     s3_client = await runtime.enter(s3.open_client(settings)) if settings.s3_allow else None
@@ -42,7 +41,11 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
     Worker(database, stores["mongo"].outbox, _traced(documents), settings).start(runtime)
 
     RELAY.worker(database, kafka, settings).start(runtime)
-    kafka.consume({settings.delete_requests_topic: Intake(database, stores, results_topic)})
+    kafka.consume({requests_topic: Intake(database, stores, results_topic)})
+    runtime.background(
+        "purge",
+        keep_purging(kafka.cluster, requests_topic, REMEMBER_AT_LEAST, partial(purge, database)),
+    )
 
 
 def _traced(handler: Handler[DeleteRow]) -> Handler[DeleteRow]:

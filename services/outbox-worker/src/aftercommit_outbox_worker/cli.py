@@ -16,7 +16,7 @@ from aftercommit_outbox_worker.store import KINDS, RELAY, SCHEMA, table
 
 
 async def _check_retention(settings: Settings) -> None:
-    """The worker cannot start without it, and it takes a Kafka right of its own."""
+    """The worker purges nothing without it, and it takes a Kafka right of its own."""
     async with aclosing(Kafka(settings)) as kafka:
         await kafka.cluster.retention(settings.delete_requests_topic)
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import msgspec
 
-from aftercommit_common.database import Connection
+from aftercommit_common.database import Connection, Database
 from aftercommit_common.migrations import Schema
-from aftercommit_common.outbox import Outbox, Relay, Row, Settled
+from aftercommit_common.outbox import Outbox, Relay, Row, Settled, purge_all
 from aftercommit_outbox_worker import metrics
 from aftercommit_outbox_worker.requests import Accepted
 
@@ -30,18 +30,24 @@ def table(kind: str) -> Outbox[DeleteRow]:
         size_bytes="octet_length(t.request)",
         shown=["request::json"],
         replay_set="askers = 1",
+        keep_done=None,  # `purge` takes them, by the retention of the requests topic.
+        keep_failed=None,
     )
+
+
+async def purge(database: Database, memory: timedelta) -> None:
+    """Forget the requests that were last answered longer ago than `memory`."""
+    for kind in KINDS:
+        await purge_all(database, replace(table(kind), keep_done=memory, keep_failed=memory))
 
 
 class Requests:
     """The requests of one kind."""
 
-    def __init__(self, kind: str, results_topic: str, remember: timedelta | None) -> None:
+    def __init__(self, kind: str, results_topic: str) -> None:
         self._kind = kind
         self._results_topic = results_topic
-        self.outbox = replace(
-            table(kind), on_settle=self._on_settle, keep_done=remember, keep_failed=remember
-        )
+        self.outbox = replace(table(kind), on_settle=self._on_settle)
 
     async def add(
         self, connection: Connection, requests: Sequence[tuple[Accepted, str | None]]

@@ -1,9 +1,11 @@
 """The scheduler's pipeline: Kafka to rows, rows to FCM, final states back to Kafka."""
 
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from aftercommit_common.kafka import Kafka
+from aftercommit_common.kafka.forgetting import keep_purging
 from aftercommit_common.migrations import open_database
 from aftercommit_common.outbox import Worker
 from aftercommit_common.runtime import Runtime
@@ -42,4 +44,7 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
         runtime
     )
     results.RELAY.worker(database, kafka, settings).start(runtime)
-    runtime.background("purge", memory.keep_purging(database, kafka, settings))
+    remember, purge = timedelta(days=settings.remember_days), partial(memory.purge, database)
+    runtime.background(
+        "purge", keep_purging(kafka.cluster, settings.commands_topic, remember, purge)
+    )

@@ -1,19 +1,10 @@
 """Forgetting what no replay of the commands topic can bring up again."""
 
-import asyncio
 from datetime import timedelta
 
-import structlog
-
 from aftercommit_common.database import Database
-from aftercommit_common.errors import Outage
-from aftercommit_common.kafka import Kafka
-from aftercommit_scheduler.settings import Settings
 
 PURGE_ROWS = 5000
-_INTERVAL_SECONDS = 600
-
-log = structlog.get_logger()
 
 _OLD = "changed_at < now() - %(memory)s"
 _NO_UNSENT = "NOT EXISTS (SELECT FROM audiences a WHERE a.group_id = t.group_id)"
@@ -35,20 +26,6 @@ _FORGETTABLE = [
             AND NOT EXISTS (SELECT FROM memberships m WHERE m.group_id = t.group_id)""",
     ),
 ]
-
-
-async def keep_purging(database: Database, kafka: Kafka, settings: Settings) -> None:
-    """Forgets nothing while the topic's retention is unknown, or has no end."""
-    while True:
-        try:
-            memory = await kafka.cluster.remember_for(
-                settings.commands_topic, timedelta(days=settings.remember_days)
-            )
-            if memory is not None:
-                await purge(database, memory)
-        except Outage as outage:
-            log.warning("purge_skipped", cause=str(outage))
-        await asyncio.sleep(_INTERVAL_SECONDS)
 
 
 async def purge(database: Database, memory: timedelta) -> None:

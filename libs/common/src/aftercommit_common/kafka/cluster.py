@@ -122,11 +122,6 @@ class Cluster:
             return None
         return timedelta(milliseconds=longest_ms)
 
-    async def remember_for(self, topic: str, at_least: timedelta) -> timedelta | None:
-        """How long to remember a record so that its replay changes nothing. None is for ever."""
-        kept = await self.retention(topic)
-        return None if kept is None else max(at_least, kept + timedelta(days=1))
-
     async def create_topic(
         self, topic: str, partitions: int, replicas: int, config: Mapping[str, str]
     ) -> bool:

@@ -16,6 +16,7 @@ from aftercommit_common.outbox.relay import Relay
 from aftercommit_common.outbox.settings import OutboxSettings
 from aftercommit_common.outbox.store import Backlog
 from aftercommit_common.outbox.table import Outbox, Settled, reopen
+from aftercommit_common.outbox.upkeep import purge_all
 from aftercommit_common.outbox.worker import Worker
 
 __all__ = [
@@ -35,5 +36,6 @@ __all__ = [
     "Settled",
     "Worker",
     "failed_command",
+    "purge_all",
     "reopen",
 ]

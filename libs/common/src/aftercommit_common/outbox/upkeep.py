@@ -1,14 +1,17 @@
 """The chores beside the work: reopen expired leases, purge old rows, measure the backlog."""
 
 import asyncio
+import math
 import time
 from typing import Any
 
 import structlog
 
+from aftercommit_common.database import Database
 from aftercommit_common.errors import Outage
 from aftercommit_common.outbox import metrics
 from aftercommit_common.outbox.store import PURGE_ROWS, Store
+from aftercommit_common.outbox.table import Outbox
 
 log = structlog.get_logger()
 
@@ -37,15 +40,20 @@ async def keep_up(store: Store[Any], name: str, poll_seconds: float) -> None:
                 slow_chores_at = time.monotonic() + SLOW_CHORE_SECONDS
                 metrics.DUE.labels(name).set(await store.count("OPEN", COUNT_AT_MOST))
                 metrics.FAILED.labels(name).set(await store.count("FAILED", COUNT_AT_MOST))
-                await _purge(store, name)
+                # Faster than any worker finishes rows, yet with time left for the other chores.
+                await _purge(store, name, SLOW_CHORE_SECONDS / 2)
         except Outage:
             database_was_out = True
         await asyncio.sleep(poll_seconds)
 
 
-async def _purge(store: Store[Any], name: str) -> None:
-    """Purge faster than any worker finishes rows, yet leave time for the other chores."""
-    until = time.monotonic() + SLOW_CHORE_SECONDS / 2
+async def purge_all(database: Database, outbox: Outbox[Any]) -> None:
+    """Delete every row that is past keeping, for a service that decides that as it runs."""
+    await _purge(Store(database, outbox), outbox.table, math.inf)
+
+
+async def _purge(store: Store[Any], name: str, seconds: float) -> None:
+    until = time.monotonic() + seconds
     purged = PURGE_ROWS
     while purged >= PURGE_ROWS and time.monotonic() < until:
         purged = await store.purge()

@@ -30,6 +30,7 @@ class Admission:
         self.state_changed = asyncio.Event()
         self.everyone_vetted = asyncio.Event()
         """Clear while a session may rest on a revocation that this gateway has missed."""
+        self._listening = False
         self._state = state
         self._sessions: dict[str, set[Revocable]] = {}
         self._queue: deque[tuple[list[_Question], asyncio.Future[None]]] = deque()
@@ -51,20 +52,19 @@ class Admission:
         self._wake.set()
         await done
 
-    def vet_everyone(self) -> None:
+    def on_gap(self) -> None:
+        self._listening = False
         self.everyone_vetted.clear()
-        self._vet_everyone = True
-        self._wake.set()
 
     def on_subscribed(self) -> None:
-        self.vet_everyone()
-        self.state_changed.set()
+        self._listening = True
+        self._doubt_everyone()
 
     def on_message(self, data: bytes) -> None:
         if revocations := announced(data):
             self._apply(revocations)
-        else:
-            self.state_changed.set()
+        else:  # a new phase of a rebuild, which stores revocations without announcing them
+            self._doubt_everyone()
 
     async def run(self) -> None:
         while True:
@@ -79,6 +79,12 @@ class Admission:
                 self._queue = deque(entry for entry in self._queue if not entry[1].done())
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._wake.set()
+
+    def _doubt_everyone(self) -> None:
+        self.everyone_vetted.clear()
+        self._vet_everyone = True
+        self._wake.set()
+        self.state_changed.set()
 
     async def _answer_everyone(self) -> None:
         self._vet_everyone = False
@@ -95,7 +101,7 @@ class Admission:
         except Outage:
             self._vet_everyone = True
             raise
-        if not self._vet_everyone:
+        if self._listening and not self._vet_everyone:
             self.everyone_vetted.set()
 
     async def _answer_some(self) -> None:

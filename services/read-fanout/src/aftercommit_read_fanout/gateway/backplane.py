@@ -7,6 +7,7 @@ whole subscription, and each listener is told when its channel is back, so that 
 import asyncio
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
 
@@ -17,7 +18,7 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 from aftercommit_common.errors import Outage
 
 from .. import metrics
-from ..store.client import HOME, TIMEOUT_SECONDS, Client, Layout, Server
+from ..store.client import TIMEOUT_SECONDS, Client, Layout, Server
 
 log = structlog.get_logger()
 
@@ -34,17 +35,22 @@ class Listener(Protocol):
 
 
 class Backplane:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, on_gap: Callable[[], None]) -> None:
+        """`on_gap` is called after a break, before any message of the next subscription."""
         self.connected = False
-        self._client = client
+        self._client, self._on_gap = client, on_gap
         self._listeners: dict[int | None, Listener] = {}
         self._changed: set[int | None] = set()
         self._wake = asyncio.Event()
         self._subscribed: dict[bytes, int | None] = {}
         self._leaving: set[bytes] = set()
+        self._syncing: list[asyncio.Event] = []
 
     def watch(self, room: int | None, listener: Listener) -> None:
-        """The room None is the home channel, which announces revocations and phases."""
+        """The room None is the announcements of revocations and phases.
+
+        They are heard from every node, since messages keep their order only within one.
+        """
         self._listeners[room] = listener
         self._changed.add(room)
         self._wake.set()
@@ -53,6 +59,12 @@ class Backplane:
         del self._listeners[room]
         self._changed.add(room)
         self._wake.set()
+
+    async def sync(self) -> None:
+        """Returns once all that Redis has published so far has arrived, or a gap is reported."""
+        self._syncing.append(synced := asyncio.Event())
+        self._wake.set()
+        await synced.wait()
 
     async def run(self) -> None:
         while True:
@@ -64,6 +76,8 @@ class Backplane:
                     metrics.GAPS.inc()
                     log.warning("backplane_gap", cause=str(outage))
                 self.connected = False
+                self._on_gap()
+                self._release(len(self._syncing))
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _subscribe_until_broken(self, server: Server) -> None:
@@ -105,14 +119,16 @@ class Backplane:
         pongs: dict[AbstractConnection, asyncio.Event],
     ) -> None:
         """Each round ends with a PING: its answer confirms the round, and that the link lives."""
+        a_bucket_per_node = [by_bucket.index(connection) for connection in pongs]
         while True:
-            # The home channel first, so that no room is back before the revocations are.
+            syncing = len(self._syncing)
+            # The announcements first, so that no room is back before the revocations are.
             rooms: list[int | None] = [None] if None in self._changed else []
             self._changed.discard(None)
             size = min(len(self._changed), _CHANGES_PER_ROUND)
             rooms += [self._changed.pop() for _ in range(size)]
             joined = {room: self._listeners[room] for room in rooms if room in self._listeners}
-            commands = self._reconcile(layout, rooms)
+            commands = self._reconcile(layout, a_bucket_per_node, rooms)
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
                     for (command, bucket), channels in commands.items():
@@ -128,24 +144,30 @@ class Backplane:
             for room, listener in joined.items():
                 if self._listeners.get(room) is listener:
                     listener.on_subscribed()
-            if not self._changed:
+            self._release(syncing)
+            if not (self._changed or self._syncing):
                 self._wake.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), _PING_SECONDS)
 
+    def _release(self, count: int) -> None:
+        for synced in self._syncing[:count]:
+            synced.set()
+        del self._syncing[:count]
+
     def _reconcile(
-        self, layout: Layout, rooms: list[int | None]
+        self, layout: Layout, a_bucket_per_node: list[int], rooms: list[int | None]
     ) -> dict[tuple[str, int], list[bytes]]:
         commands = defaultdict(list)
         self._leaving.clear()
         for room in rooms:
-            bucket = HOME if room is None else layout.bucket(room)
-            channel = (layout.state(HOME) if room is None else layout.room(room)).encode()
-            if room in self._listeners and channel not in self._subscribed:
-                self._subscribed[channel] = room
-                commands["SSUBSCRIBE", bucket].append(channel)
-            elif room not in self._listeners and channel in self._subscribed:
-                del self._subscribed[channel]
-                self._leaving.add(channel)
-                commands["SUNSUBSCRIBE", bucket].append(channel)
+            for bucket in a_bucket_per_node if room is None else [layout.bucket(room)]:
+                channel = (layout.state(bucket) if room is None else layout.room(room)).encode()
+                if room in self._listeners and channel not in self._subscribed:
+                    self._subscribed[channel] = room
+                    commands["SSUBSCRIBE", bucket].append(channel)
+                elif room not in self._listeners and channel in self._subscribed:
+                    del self._subscribed[channel]
+                    self._leaving.add(channel)
+                    commands["SUNSUBSCRIBE", bucket].append(channel)
         return commands

@@ -34,6 +34,10 @@ class Room(View):
         self.held: list[bytes] | None = None
         """Publications that arrive during a load, which may or may not include them."""
 
+    def owe_snapshots(self) -> None:
+        self.waiting |= self.live
+        self.live.clear()
+
     def on_subscribed(self) -> None:
         self._rooms.reload(self)
 
@@ -49,8 +53,16 @@ class Room(View):
 
 
 class Rooms:
-    def __init__(self, backplane: Backplane, markers: Markers, outlets: Outlets) -> None:
+    """Sends nothing while `vetted` is clear, since any subscriber may have been revoked.
+
+    A room that has something to send then is reloaded afterwards, for those who remain.
+    """
+
+    def __init__(
+        self, backplane: Backplane, markers: Markers, outlets: Outlets, vetted: asyncio.Event
+    ) -> None:
         self._backplane, self._markers, self._outlets = backplane, markers, outlets
+        self._vetted = vetted
         self._rooms: dict[int, Room] = {}
         self._unflushed: list[Room] = []
         self._to_load: set[Room] = set()
@@ -90,7 +102,9 @@ class Rooms:
         if not (room and room.loaded and subscriber in room.waiting):
             return
         self._flush()  # or the READs that the snapshot includes would follow it
-        if subscriber not in self._outlets.congested:
+        if not self._vetted.is_set():
+            self.reload(room)
+        elif subscriber not in self._outlets.congested:
             room.waiting.remove(subscriber)
             room.live.add(subscriber)
             metrics.SNAPSHOTS.inc()
@@ -117,14 +131,11 @@ class Rooms:
                 if not room.loaded and time.monotonic() - since > _PATIENCE_SECONDS:
                     self._serve(room)
 
-    async def run(self, everyone_vetted: asyncio.Event) -> None:
-        """Loads rooms in batches. A room is loaded only after its channel is subscribed.
-
-        After a gap the loads wait, so that a member revoked in it is not told what they missed.
-        """
+    async def run(self) -> None:
+        """Loads rooms in batches. Each is loaded again whenever its channel is subscribed."""
         while True:
-            if not (self._to_load and everyone_vetted.is_set()):
-                await everyone_vetted.wait()
+            if not (self._to_load and self._vetted.is_set()):
+                await self._vetted.wait()
                 if not self._to_load:
                     self._load_wanted.clear()
                     await self._load_wanted.wait()
@@ -136,6 +147,8 @@ class Rooms:
                 stored = await self._markers.load([room.number for room in rooms])
             except Outage:
                 stored = {}
+            # A load comes over another connection, and must not overtake an earlier revocation.
+            await self._backplane.sync()
             self._flush()
             for room in rooms:
                 if self._rooms.get(room.number) is room:
@@ -145,17 +158,20 @@ class Rooms:
         held, room.held = room.held or (), None
         if data is None:
             self._not_loaded.setdefault(room, time.monotonic())
+            self._catch_up_all(room)
         else:
             self._not_loaded.pop(room, None)
             room.load(data)
-            room.waiting |= room.live
-            room.live.clear()
+            room.owe_snapshots()
             self._serve(room)
         for publication in held:
             room.on_message(publication)
 
     def _serve(self, room: Room) -> None:
         room.loaded, room.loaded_at = True, time.monotonic()
+        self._catch_up_all(room)
+
+    def _catch_up_all(self, room: Room) -> None:
         for subscriber in list(room.waiting):
             self.catch_up(room.number, subscriber)
 
@@ -163,6 +179,12 @@ class Rooms:
         if not self._unflushed:
             return
         rooms, self._unflushed = self._unflushed, []
+        if not self._vetted.is_set():
+            for room in rooms:
+                room.pending.clear()
+                room.owe_snapshots()
+                self.reload(room)
+            return
         owed: dict[int, bytes] = {}
         in_parts: dict[int, list[bytes]] = {}
         deliveries = 0

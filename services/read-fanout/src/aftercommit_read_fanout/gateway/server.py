@@ -32,8 +32,8 @@ _CLOSE_STEP_SECONDS = 0.05
 class Gateway:
     def __init__(self, settings: Settings, client: Client, markers: Markers, state: State) -> None:
         self._settings, self._state = settings, state
-        self._backplane = Backplane(client)
-        outlets = Outlets()
+        admission, outlets = Admission(state), Outlets()
+        self._backplane = Backplane(client, admission.on_gap)
         self._shared = Shared(
             limits=Limits(
                 origins=frozenset(settings.allowed_origins),
@@ -48,10 +48,10 @@ class Gateway:
             rooms_per_socket=settings.max_rooms_per_socket,
             outlets=outlets,
             verifier=Verifier(settings),
-            admission=Admission(state),
-            rooms=Rooms(self._backplane, markers, outlets),
+            admission=admission,
+            rooms=Rooms(self._backplane, markers, outlets, admission.everyone_vetted),
         )
-        self._backplane.watch(None, self._shared.admission)
+        self._backplane.watch(None, admission)
         metrics.SOCKETS.set_function(lambda: len(outlets.open))
 
     async def start(self, runtime: Runtime) -> None:
@@ -65,7 +65,7 @@ class Gateway:
         )
         runtime.background("backplane", self._backplane.run())
         runtime.background("admission", self._shared.admission.run())
-        runtime.background("rooms", self._shared.rooms.run(self._shared.admission.everyone_vetted))
+        runtime.background("rooms", self._shared.rooms.run())
         runtime.background("redis-status", self._follow_status())
         runtime.spawn("gateway", self._close_gradually(listener, runtime.stopping))
         runtime.watch("backplane", self._probe)
@@ -76,15 +76,12 @@ class Gateway:
             raise Outage("redis", "the subscription is down")
 
     async def _follow_status(self) -> None:
-        admission, vetted_epoch = self._shared.admission, ""
+        admission = self._shared.admission
         while True:
             admission.state_changed.clear()
             with suppress(Outage):
                 status = await self._state.status()
                 metrics.REBUILDING.set(status.phase is not Phase.READY)
-                if status.has_revocations and status.epoch != vetted_epoch:
-                    vetted_epoch = status.epoch
-                    admission.vet_everyone()
                 self._shared.rooms.on_status(status)
             with suppress(TimeoutError):
                 await asyncio.wait_for(admission.state_changed.wait(), _POLL_SECONDS)

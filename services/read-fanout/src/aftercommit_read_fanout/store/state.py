@@ -12,7 +12,7 @@ import msgspec
 
 from aftercommit_common.errors import Outage
 
-from .client import HOME, Client
+from .client import HOME, Call, Client
 from .markers import READER_BYTES
 
 FIELDS_PER_CALL = 1000
@@ -48,7 +48,7 @@ class Revocation(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def announced(data: bytes) -> list[Revocation]:
-    """The revocations in a message on the home channel. A change of phase is sent as none."""
+    """The revocations in a message on a state's channel. A change of phase is sent as none."""
     return msgspec.msgpack.decode(data, type=list[Revocation]) if data else []
 
 
@@ -82,8 +82,11 @@ class State:
         return {e[:READER_BYTES].decode(): int(e[READER_BYTES:]) for e in log if e is not None}
 
     async def revoke(self, revocations: Sequence[Revocation], *, announce: bool) -> None:
-        """On return, no consumer can write a marker that these withdrawals cover."""
-        calls = []
+        """On return, no consumer can write a marker that these withdrawals cover.
+
+        Nor can a later read overtake the announcement, which every bucket repeats.
+        """
+        calls: list[Call] = []
         for at in range(0, len(revocations), FIELDS_PER_CALL):
             some = revocations[at : at + FIELDS_PER_CALL]
             arguments: list[bytes | str | int] = [msgspec.msgpack.encode(some) if announce else ""]
@@ -92,6 +95,9 @@ class State:
             calls.append((HOME, arguments))
         async with self._client.server() as server:
             replies = await server.run("revoke", calls)
+            if announce and (others := [each for each in server.layout.buckets if each != HOME]):
+                for _, stored in calls:
+                    await server.run("revoke", [(bucket, stored[:1]) for bucket in others])
         if any(each.reader for each in revocations):
             epoch, logged = replies[-1]
             await self.fence(epoch.decode(), logged)

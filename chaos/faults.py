@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence, Sized
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
@@ -121,12 +121,19 @@ class Faults:
     async def _crash_in_batch(self, step: Step) -> None:
         """Kill every replica while it holds records whose effects it cannot write."""
         replicas = self._deployment.running(step.target)
-        inputs: list[Sized] = [self._app.history.messages, self._app.history.delete_requests]
+
+        async def pauses() -> int:
+            samples = await asyncio.gather(*map(self._monitor.sample, replicas))
+            return sum(sample.pauses for sample in samples if sample)
+
+        async def put_a_batch_back() -> bool:
+            return await pauses() > earlier
+
         with _cut_off(replicas):
-            enough = [len(sent) + 10 for sent in inputs]
-            while any(len(sent) < count for sent, count in zip(inputs, enough, strict=True)):
-                await asyncio.sleep(0.1)
-            await asyncio.sleep(step.seconds)
+            await asyncio.sleep(step.seconds)  # A batch that the cut catches may have been written.
+            earlier = await pauses()
+            with suppress(TimeoutError):  # Other lanes' faults may keep all records from it.
+                await eventually(put_a_batch_back, 30)
             await asyncio.gather(*(replica.stop(signal.SIGKILL) for replica in replicas))
         await self._start(replicas, READY_SECONDS)
 

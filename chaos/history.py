@@ -36,6 +36,8 @@ class Sample(Struct, gc=False):
     alarms: tuple[str, ...]
     """The gauges that say that it is behind, paused or without a dependency."""
     resident_bytes: int
+    pauses: int = 0
+    """How many batches it has put back since it started."""
 
 
 class Exit(Struct):

@@ -61,7 +61,7 @@ class Monitor:
 
 
 def _sample(replica: str, ready: bool, page: str) -> Sample:
-    up, alarms, resident_bytes = [], [], 0
+    up, alarms, resident_bytes, pauses = [], [], 0, 0
     for name, labels, value in _SERIES.findall(page):
         if name == "aftercommit_dependency_up":
             if float(value):
@@ -72,4 +72,6 @@ def _sample(replica: str, ready: bool, page: str) -> Sample:
             alarms.append(f"{name}{labels} {value}")
         elif name == "process_resident_memory_bytes":
             resident_bytes = int(float(value))
-    return Sample(replica, time.time(), ready, tuple(up), tuple(alarms), resident_bytes)
+        elif name == "aftercommit_kafka_pauses_total":
+            pauses += int(float(value))
+    return Sample(replica, time.time(), ready, tuple(up), tuple(alarms), resident_bytes, pauses)

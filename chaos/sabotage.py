@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 from aftercommit_common.kafka.batch_loop import BatchLoop
 from aftercommit_common.kafka.connection import outages
@@ -25,6 +25,8 @@ def commit_before_the_write() -> None:
         await handle(loop, fetched)
 
     patch.object(BatchLoop, "_handle", commit_then_handle).start()
+    # The commit that follows a batch could land after the next one's, and so take it back.
+    patch.object(BatchLoop, "_commit", AsyncMock(return_value=True)).start()
 
 
 def finish_without_the_fence() -> None:

@@ -10,8 +10,10 @@
 //   error   { code, message, room }      the gateway ended a subscription, or a token fetch failed
 //
 // Room and message numbers come out as BigInt, because they may pass 2^53.
+// A connection that dies silently is noticed after 40 seconds without a frame, and replaced.
 
 const ANSWER_MS = 15_000;
+const QUIET_MS = 25_000;
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 30_000;
 const STEADY_MS = 10_000;
@@ -128,7 +130,14 @@ export class ReadReceipts extends EventTarget {
     this.#send(attempt, frame);
   }
 
+  /** A page cannot see WebSocket pings, so it asks. Any frame counts as the answer. */
+  #ping(attempt) {
+    this.#send(attempt, { type: "PING" });
+    this.#after(attempt, "silence", ANSWER_MS, () => this.#retry());
+  }
+
   #receive(attempt, frame) {
+    this.#after(attempt, "silence", QUIET_MS, () => this.#ping(attempt));
     const id = frame.room_no == null ? undefined : BigInt(frame.room_no);
     if (frame.type === "READY") {
       clearTimeout(attempt.timers.get("answer"));

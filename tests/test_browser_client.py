@@ -28,7 +28,8 @@ START = """async (url) => {
 
 @pytest.fixture
 async def page():
-    async with open_page() as page:
+    # The demo's policy would keep a page from reaching a gateway through a proxy.
+    async with open_page(bypass_csp=True) as page:
         yield page
 
 
@@ -54,13 +55,17 @@ class Script:
     def __init__(self):
         self.sockets = []
         self.frames = asyncio.Queue()
+        self.pings = 0
 
     async def serve(self, request):
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         self.sockets.append(socket)
         async for message in socket:
-            self.frames.put_nowait(json.loads(message.data))
+            if (frame := json.loads(message.data)) == {"type": "PING"}:
+                self.pings += 1
+            else:
+                self.frames.put_nowait(frame)
         return socket
 
     async def hear(self):
@@ -95,6 +100,8 @@ async def script(page):
         await page.evaluate(START, str(server.make_url("/ws").with_scheme("ws")))
         yield script
         await page.evaluate("client.close()")
+        # A server that has begun to stop ignores a close frame, and waits a minute for it.
+        await eventually(lambda: all(socket.closed for socket in script.sockets))
 
 
 async def test_markers_only_rise_and_outlast_a_snapshot_that_lacks_them(page, script):
@@ -172,21 +179,61 @@ async def test_a_link_that_stops_answering_is_replaced(page, script):
     assert len(script.sockets) == 2
 
 
+async def stop_the_clock(page):
+    """From here on, the page's time passes only when the test says so."""
+    await page.clock.install()
+    await page.clock.pause_at(time.time() + 3600)
+
+
+async def test_a_quiet_link_is_asked_for_a_sign_of_life_and_a_dead_one_is_replaced(page, script):
+    await script.admit()
+    await until_events(page, "status", "status", ["ready"])
+    await page.evaluate("client.close()")
+    await stop_the_clock(page)
+    lasting = jwt.encode({"iat": 0, "exp": 2**32}, "k" * 32)
+    await page.evaluate("token => { window.getToken = () => token; }", lasting)
+    await page.evaluate("client.subscribe(7), client.connect()")
+    await script.admit()
+    await script.hear()
+    reads = []
+
+    async def sign_of_life():
+        reads.append(str(len(reads)))
+        await script.say("READ", room_no=7, public_uuid="a", message_no=reads[-1])
+        await until_events(page, "read", "messageNo", reads)
+
+    for _ in range(3):
+        await page.clock.run_for(24_000)
+        await sign_of_life()
+    await page.clock.run_for(39_000)
+    await eventually(lambda: script.pings)
+    await sign_of_life()
+    await page.clock.run_for(39_000)
+    assert await page.evaluate("client.status") == "ready"
+    await page.clock.run_for(5000)
+    await script.admit()
+    assert await script.hear() == {"type": "SUBSCRIBE", "room_no": "7"}
+    await eventually(lambda: script.pings == 2)
+    assert len(script.sockets) == 3
+
+
 async def test_a_device_whose_clock_is_a_day_ahead_renews_at_the_usual_pace(page, script):
     await script.admit()
+    await until_events(page, "status", "status", ["ready"])
     yesterday = int(time.time()) - 86_400
     token = jwt.encode({"iat": yesterday, "exp": yesterday + 100, "sub": "회원?>"}, "k" * 32)
-    await page.clock.install()
+    await page.evaluate("client.close()")
+    await stop_the_clock(page)
     await page.evaluate(
         "token => { window.asked = 0; window.getToken = () => (asked++, token); }", token
     )
-    await page.evaluate("client.close(), client.connect()")
+    await page.evaluate("client.connect()")
     await script.admit()
     await until_events(page, "status", "status", ["ready", "closed", "connecting", "ready"])
-    await page.clock.run_for(30_000)
+    await page.clock.run_for(20_000)
     assert await page.evaluate("asked") == 1
-    await page.clock.fast_forward(52_000)
-    assert await page.evaluate("asked") == 2
+    await page.clock.fast_forward(62_000)
+    assert await page.evaluate("[asked, client.status]") == [2, "ready"]
 
 
 @pytest.fixture
@@ -226,6 +273,31 @@ async def test_one_socket_outlives_its_tokens(page, app):
     await until_events(page, "read", "messageNo", ["1"])
     assert await events(page, "status", "status") == ["ready"]
     assert await events(page, "error", "code") == []
+
+
+async def test_a_silently_dead_connection_is_replaced_and_what_it_lost_arrives(page, app, proxy):
+    room, reader, link = new_room(), str(uuid.uuid4()), proxy(app.gateways[0])
+    await stop_the_clock(page)
+    await page.evaluate(
+        "token => { window.getToken = () => token; }", app.token("watcher", room, seconds=86_400)
+    )
+    received = []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda f: received.append(f)))
+    await page.evaluate(START, link.url)
+    await page.evaluate("room => client.subscribe(room)", room)
+    await app.post_message(room, 1, reader)
+    await app.mark_read(room, reader)
+    await until_events(page, "read", "messageNo", ["1"])
+    await page.clock.run_for(26_000)
+    await eventually(lambda: '{"type":"PONG"}' in received)
+    link.hang()
+    await app.post_message(room, 2, reader)
+    await app.mark_read(room, reader)
+    await page.clock.run_for(60_000)
+    assert (await events(page, "status", "status"))[:2] == ["ready", "waiting"]
+    link.restore()
+    await page.clock.resume()
+    await until_events(page, "read", "messageNo", ["1", "2"])
 
 
 async def test_a_read_made_while_its_gateway_was_down_arrives_afterwards(full_stack, page, app):

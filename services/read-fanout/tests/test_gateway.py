@@ -48,7 +48,9 @@ async def test_a_bad_token_sees_nothing(pair, connect_to, text, code):
     assert closed.value.rcvd.code == code
 
 
-@pytest.mark.parametrize("first", ['{"type":"SUBSCRIBE","room_no":7}', "[", b"binary"])
+@pytest.mark.parametrize(
+    "first", ['{"type":"SUBSCRIBE","room_no":7}', '{"type":"PING"}', "[", b"binary"]
+)
 async def test_the_first_frame_must_be_auth(pair, connect_to, first):
     client = await connect_to(pair.b)
     await client.socket.send(first)
@@ -218,6 +220,16 @@ async def test_only_a_client_that_ignores_pings_is_closed(pair, strict, watch):
     dead.socket.transport.pause_reading()
     await metric_reaches(strict, "aftercommit_gateway_closes_total", 1, code="1011")
     await pair.settle(alive, room)
+
+
+async def test_a_ping_is_answered_once_and_in_its_turn(pair, watch):
+    client = await watch(pair.b)
+    await client.send("AUTH", token=token())
+    await client.send("PING")
+    await client.send("SUBSCRIBE", room_no=7)
+    assert (await client.receive())["type"] == "READY"
+    assert await client.receive() == {"type": "PONG"}
+    assert (await client.receive())["code"] == "FORBIDDEN"
 
 
 async def test_sigterm_closes_sockets_one_after_another(pair, watch):

@@ -47,6 +47,10 @@ class Unsubscribe(NamedTuple):
     room: int
 
 
+class Ping(NamedTuple):
+    pass
+
+
 class _Request(msgspec.Struct):
     type: str
     room_no: Any = None
@@ -56,7 +60,7 @@ class _Request(msgspec.Struct):
 _REQUEST = msgspec.json.Decoder(_Request)
 
 
-def parse(text: bytes) -> Auth | Subscribe | Unsubscribe:
+def parse(text: bytes) -> Auth | Subscribe | Unsubscribe | Ping:
     """Raises Refused with a message for the client's developer."""
     request = payloads.decode(_REQUEST, text)
     kind = request.type.upper()
@@ -64,8 +68,10 @@ def parse(text: bytes) -> Auth | Subscribe | Unsubscribe:
         if request.token is None:
             raise Refused("AUTH needs a token")
         return Auth(request.token)
+    if kind == "PING":
+        return Ping()
     if kind not in ("SUBSCRIBE", "UNSUBSCRIBE"):
-        raise Refused("type must be AUTH, SUBSCRIBE or UNSUBSCRIBE")
+        raise Refused("type must be AUTH, SUBSCRIBE, UNSUBSCRIBE or PING")
     if (room := parse_id(request.room_no)) is None:
         raise Refused("room_no must be an integer from 0 to 2^64-1, as a number or a string")
     return Subscribe(room, request.token) if kind == "SUBSCRIBE" else Unsubscribe(room)
@@ -77,6 +83,7 @@ def _on_the_wire(message: dict[str, Any]) -> bytes:
 
 
 READY = _on_the_wire({"type": "READY"})
+PONG = _on_the_wire({"type": "PONG"})
 
 
 def read(room: int, reader: str, message: int) -> bytes:

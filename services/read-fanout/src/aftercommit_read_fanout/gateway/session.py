@@ -140,6 +140,8 @@ class Session(WebSocket):
             self.close(Close.BAD_REQUEST, "the first frame must be AUTH")
         elif isinstance(request, frames.Subscribe):
             await self._subscribe(self._claims.member_id, request)
+        elif isinstance(request, frames.Ping):
+            self.send(frames.PONG)
         else:
             self._unsubscribe(request.room)
 

@@ -102,6 +102,24 @@ class Deployment:
     def put(self, key, data):
         self.s3.put_object(Bucket=self.bucket.bucket, Key=key, Body=data)
 
+    def fill(self, doc_id, count, purpose="DOC_CONTENT", status="ACTIVE"):
+        """Give a document rows of images, with no objects. Their keys start with its id."""
+        rows = self.sql(
+            """INSERT INTO images (id, document, owner_id, purpose, object_key, content_type, size,
+                                   file_name, request_token, status, abandoned_at)
+               SELECT gen_random_uuid(), id, owner_id, %s, doc_id || n, 'image/png', 1,
+                      'holiday.png', 0, %s, now()
+               FROM documents, generate_series(1, %s) AS n WHERE doc_id = %s RETURNING id::text""",
+            *(purpose, status, count, doc_id),
+        )
+        return [{"imageId": image_id} for (image_id,) in rows]
+
+    def steps(self, doc_id):
+        """How many of the images from `fill` each transaction has queued for deletion."""
+        queued = """SELECT count(*) FROM deletions WHERE starts_with(object_key, %s)
+                    GROUP BY created_at ORDER BY created_at"""
+        return [count for (count,) in self.sql(queued, doc_id)]
+
     def abandon(self, *uploads):
         """Let the uploads' time run out."""
         self.sql(

@@ -1,7 +1,7 @@
 import time
 from datetime import UTC, datetime
 
-from aftercommit_thumbnail.withdrawals import CONTENT_IMAGES_PER_TRANSACTION
+from aftercommit_thumbnail.retirement import STEP_IMAGES
 from devstack.waiting import eventually
 
 from .deployment import ok, refusal
@@ -52,21 +52,10 @@ async def test_withdrawal_erases_and_refuses_earlier_tokens(deployment, produce,
 
 
 async def test_many_images_are_erased_in_bounded_transactions(deployment, produce, member, doc):
-    deployment.sql(
-        """INSERT INTO images (id, document, owner_id, purpose, object_key, content_type, size,
-                               request_token, status, abandoned_at)
-           SELECT gen_random_uuid(), id, owner_id, 'DOC_CONTENT', doc_id || n, 'image/png', 1,
-                  0, 'ACTIVE', now()
-           FROM documents, generate_series(0, %s) AS n WHERE doc_id = %s""",
-        CONTENT_IMAGES_PER_TRANSACTION,
-        doc,
-    )
+    deployment.fill(doc, STEP_IMAGES + 1, "DOC_THUMBNAIL", "PENDING")
     await publish(deployment, produce, withdrawal(member.id))
-    await eventually(lambda: not deployment.sql("SELECT 1 FROM documents WHERE doc_id = %s", doc))
-    queued = deployment.sql(
-        "SELECT count(*) FROM deletions WHERE starts_with(object_key, %s) GROUP BY created_at", doc
-    )
-    assert sorted(queued) == [(1,), (CONTENT_IMAGES_PER_TRANSACTION,)]
+    await eventually(lambda: deployment.steps(doc) == [STEP_IMAGES, 1])
+    assert not deployment.sql("SELECT 1 FROM documents WHERE doc_id = %s", doc)
 
 
 async def test_replay_does_not_harm_a_member_who_came_back(deployment, produce, member):

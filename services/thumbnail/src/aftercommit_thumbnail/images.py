@@ -30,16 +30,23 @@ class ImageRow(NamedTuple):
         )
 
 
+# An image counts as retired from the moment its document is deleted.
+_FIND = """
+    SELECT id, document, purpose, object_key, content_type, size,
+        CASE WHEN erased IS NULL THEN file_name END, request_token,
+        CASE WHEN erased AND status IN ('PENDING', 'ACTIVE') THEN 'DELETING' ELSE status END
+    FROM images LEFT JOIN (SELECT document, true AS erased FROM erasures) AS e USING (document)
+    WHERE id = %s AND owner_id = %s
+"""
+
+
 async def find(connection: Connection, caller: Caller, image_id: str) -> ImageRow:
     """The caller's image, or IMAGE_NOT_FOUND."""
     try:
         parsed = UUID(image_id)
     except ValueError:
         raise image_not_found() from None
-    found = await connection.execute(
-        f"SELECT {', '.join(ImageRow._fields)} FROM images WHERE id = %s AND owner_id = %s",
-        [parsed, caller.member_id],
-    )
+    found = await connection.execute(_FIND, [parsed, caller.member_id])
     if (row := await found.fetchone()) is None:
         raise image_not_found()
     return ImageRow(*row)

@@ -15,6 +15,14 @@ PROMOTION_SETTLES = timedelta(minutes=2)
 """A write that `complete` began has landed by then, or never will."""
 KEEP_RETIRED = timedelta(days=7)
 """For this long, GET on a retired image tells its status."""
+STEP_IMAGES = 1000
+"""The most images of deleted documents that one transaction retires."""
+
+# The order keeps the plan on the index, however large a share of the table a document has.
+_LIVE_IMAGES = f"""
+    SELECT id FROM images WHERE document = ANY (%(ids)s) AND status IN ('PENDING', 'ACTIVE')
+    ORDER BY document LIMIT {STEP_IMAGES}
+"""
 
 
 class Retirement:
@@ -22,9 +30,6 @@ class Retirement:
 
     def __init__(self, deletions: Deletions) -> None:
         self._deletions = deletions
-
-    async def images(self, connection: Connection, ids: Sequence[UUID], reason: Reason) -> None:
-        await self._retire(connection, "id = ANY (%(ids)s)", ids, reason)
 
     async def uploads(self, connection: Connection, ids: Sequence[UUID], reason: Reason) -> None:
         """Retire images that never came into use, and settle the thumbnails that waited for them.
@@ -44,24 +49,44 @@ class Retirement:
         await self.images(connection, ids, reason)
 
     async def documents(self, connection: Connection, ids: Sequence[int], reason: Reason) -> None:
-        await connection.execute("DELETE FROM documents WHERE id = ANY (%s)", [ids])
-        await self._retire(connection, "document = ANY (%(ids)s)", ids, reason)
+        """Images past the first step are left to `leftovers`, and callers see them as DELETING."""
+        live = await connection.execute(
+            f"WITH gone AS (DELETE FROM documents WHERE id = ANY (%(ids)s)) {_LIVE_IMAGES}",
+            {"ids": ids},
+        )
+        await self.images(connection, [image_id async for (image_id,) in live], reason)
+        if live.rowcount == STEP_IMAGES:
+            await connection.execute(
+                "INSERT INTO erasures SELECT unnest(%s::bigint[]), %s", [ids, reason]
+            )
 
-    async def _retire(
-        self, connection: Connection, which: str, ids: Sequence[object], reason: Reason
-    ) -> None:
+    async def leftovers(self, connection: Connection) -> bool:
+        """Take one more step for a deleted document. False if none is waiting."""
+        waiting = await connection.execute(
+            "SELECT document, reason FROM erasures ORDER BY document LIMIT 1 FOR UPDATE SKIP LOCKED"
+        )
+        if (row := await waiting.fetchone()) is None:
+            return False
+        document, reason = row
+        live = await connection.execute(_LIVE_IMAGES, {"ids": [document]})
+        await self.images(connection, [image_id async for (image_id,) in live], reason)
+        if live.rowcount < STEP_IMAGES:
+            await connection.execute("DELETE FROM erasures WHERE document = %s", [document])
+        return True
+
+    async def images(self, connection: Connection, ids: Sequence[UUID], reason: Reason) -> None:
         if not ids:
             return
+        # The status is checked outside `locked`, so that only the primary key can find the rows.
         retired = await connection.execute(
-            f"""
-            WITH live AS (
-                SELECT id, status FROM images
-                WHERE {which} AND status IN ('PENDING', 'ACTIVE') ORDER BY id FOR UPDATE
+            """
+            WITH locked AS MATERIALIZED (
+                SELECT id, status FROM images WHERE id = ANY (%(ids)s) ORDER BY id FOR UPDATE
             )
             UPDATE images SET status = 'DELETING', file_name = NULL,
                 sweep_at = now() + CASE WHEN open_promotions > 0 THEN %(settles)s ELSE %(keep)s END
-            FROM live WHERE images.id = live.id
-            RETURNING images.id, object_key, live.status
+            FROM locked WHERE images.id = locked.id AND locked.status IN ('PENDING', 'ACTIVE')
+            RETURNING images.id, object_key, locked.status
             """,
             {"ids": ids, "settles": PROMOTION_SETTLES, "keep": KEEP_RETIRED},
         )

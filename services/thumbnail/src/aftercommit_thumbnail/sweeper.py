@@ -37,7 +37,9 @@ class Sweeper:
         self._settings = settings
 
     def start(self, runtime: Runtime) -> None:
-        """The bucket has its own loop, so that its outage does not hold up the rows."""
+        """The bucket has its own loop, so that its outage does not hold up the rows. So have
+        deleted documents, which can take long.
+        """
 
         async def repeat(sweep: Callable[[], Awaitable[None]]) -> None:
             while not runtime.stopping.is_set():
@@ -49,6 +51,13 @@ class Sweeper:
 
         runtime.background("sweep rows", repeat(self._sweep_rows))
         runtime.background("sweep staging", repeat(self._sweep_staging))
+        runtime.background("sweep erasures", repeat(self._sweep_erasures))
+
+    async def _sweep_erasures(self) -> None:
+        more = True
+        while more:
+            async with self._database.transaction() as connection:
+                more = await self._retirement.leftovers(connection)
 
     async def _sweep_rows(self) -> None:
         for step in (
@@ -107,7 +116,7 @@ class Sweeper:
                 DELETE FROM images WHERE id = ANY (ARRAY(
                     SELECT id FROM images
                     WHERE sweep_at <= now() AND status = 'DELETED' AND open_promotions = 0
-                    LIMIT %s FOR UPDATE SKIP LOCKED
+                    ORDER BY sweep_at LIMIT %s FOR UPDATE SKIP LOCKED
                 ))
                 """,
                 [limit],

@@ -11,8 +11,6 @@ from aftercommit_common.member_events import MemberWithdrawn, decode_member_even
 from aftercommit_thumbnail.retirement import Retirement
 
 _DOCUMENTS_PER_TRANSACTION = 200
-CONTENT_IMAGES_PER_TRANSACTION = 1000
-"""A transaction that outgrew the database's time limit would hold up its partition for ever."""
 
 
 class Withdrawals:
@@ -94,15 +92,4 @@ class Withdrawals:
                 if not earlier.rowcount:
                     return
                 ids = [row_id for (row_id,) in await earlier.fetchall()]
-                content = await connection.execute(
-                    """
-                    SELECT id FROM images WHERE document = ANY (%s) AND purpose = 'DOC_CONTENT'
-                    AND status IN ('PENDING', 'ACTIVE') LIMIT %s
-                    """,
-                    [ids, CONTENT_IMAGES_PER_TRANSACTION],
-                )
-                if content.rowcount < CONTENT_IMAGES_PER_TRANSACTION:
-                    await self._retirement.documents(connection, ids, "withdrawn")
-                else:
-                    image_ids = [image_id for (image_id,) in await content.fetchall()]
-                    await self._retirement.images(connection, image_ids, "withdrawn")
+                await self._retirement.documents(connection, ids, "withdrawn")

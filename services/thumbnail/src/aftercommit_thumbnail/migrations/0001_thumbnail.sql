@@ -43,8 +43,19 @@ CREATE TABLE images (
     sweep_at        timestamptz
 );
 
-CREATE INDEX images_document ON images (document);
-CREATE INDEX images_sweep ON images (sweep_at) WHERE sweep_at IS NOT NULL;
+-- Each step of an erasure or a sweep finds its rows without passing those of another step.
+CREATE INDEX images_document ON images (document) WHERE status IN ('PENDING', 'ACTIVE');
+CREATE INDEX images_unused ON images (sweep_at)
+    WHERE sweep_at IS NOT NULL AND status IN ('PENDING', 'ACTIVE');
+CREATE INDEX images_rewritten ON images (sweep_at)
+    WHERE status IN ('DELETING', 'DELETED') AND open_promotions > 0;
+CREATE INDEX images_gone ON images (sweep_at) WHERE status = 'DELETED' AND open_promotions = 0;
+
+-- Deleted documents that had more images than one transaction retires. The sweeper does the rest.
+CREATE TABLE erasures (
+    document bigint PRIMARY KEY,
+    reason   text NOT NULL
+);
 
 -- Objects that outbox-worker was asked to delete and has not reported gone.
 CREATE TABLE deletions (

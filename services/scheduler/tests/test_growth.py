@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import pytest
 
 from aftercommit_common.database import Database, DatabaseSettings
-from aftercommit_scheduler import sender, subscriptions
+from aftercommit_common.errors import Outage
+from aftercommit_scheduler import intake, sender, statements, subscriptions
 from aftercommit_scheduler.settings import SCHEMA
 from devstack.waiting import eventually
 from services.scheduler.tests.rig import (
@@ -20,7 +22,7 @@ from services.scheduler.tests.rig import (
     seated,
     withdraw,
 )
-from services.scheduler.tests.store import Stepped
+from services.scheduler.tests.store import Stepped, record
 
 CROWD = 5000
 MESSAGES = replace(sender.OUTBOX, on_settle=partial(sender.publish_finished, "results"))
@@ -52,6 +54,21 @@ OTHER_SESSIONS = """
 """
 
 
+async def no_autovacuum(stepped):
+    for (table,) in await stepped.sql("SELECT relname FROM pg_stat_user_tables"):
+        await stepped.sql(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
+
+
+async def read_in_full(stepped):
+    """The tables of which a crowd's worth of rows has been read."""
+
+    async def counted():  # A session reports what it has read when it ends.
+        return not await stepped.sql(OTHER_SESSIONS)
+
+    await eventually(counted)
+    return [(table, rows) for table, rows in await stepped.sql(READ) if rows >= CROWD]
+
+
 async def everyday_work(stepped, client, turn):
     ann, group, own = f"ann-{turn}", f"meeting-{turn}", f"own-{turn}"
     for command in [
@@ -75,8 +92,7 @@ async def everyday_work(stepped, client, turn):
 
 @pytest.mark.parametrize("analyzed", ["never", "while small", "when full"])
 async def test_everyday_commands_read_none_of_the_crowd(database_url, stepped, client, analyzed):
-    for (table,) in await stepped.sql("SELECT relname FROM pg_stat_user_tables"):
-        await stepped.sql(f"ALTER TABLE {table} SET (autovacuum_enabled = false)")
+    await no_autovacuum(stepped)
     settings = DatabaseSettings(database_url=f"{database_url}?application_name=work")
     async with Database(settings, SCHEMA.name) as database:
         worker = Stepped(database)
@@ -90,8 +106,50 @@ async def test_everyday_commands_read_none_of_the_crowd(database_url, stepped, c
             await stepped.sql("ANALYZE")
         await everyday_work(worker, client, "last")
 
-    async def counted():  # A session reports what it has read when it ends.
-        return not await stepped.sql(OTHER_SESSIONS)
+    assert await read_in_full(stepped) == []
 
-    await eventually(counted)
-    assert [(table, rows) for table, rows in await stepped.sql(READ) if rows >= CROWD] == []
+
+# Beside FILL: messages to the huge group and about the busy member, which are marked already or
+# newer than any command or neither; and many devices that the busy member once had.
+FILL_MORE = f"""
+    INSERT INTO groups (group_id) VALUES ('huge');
+    INSERT INTO messages (message_id, group_id, about_member_id, send_at, due_at, expires_at, push,
+        issued, first_issued, dismissal)
+    SELECT kind || n, 'huge', 'busy', later, later, later, '', stamp, stamp, dismissal
+    FROM (VALUES ('marked', '{{1,0,0}}'::stamp, 'cancelled'), ('doomed', '{{1,0,0}}', NULL),
+            ('newer', '{{9000000000000000,0,0}}', NULL)) kinds (kind, stamp, dismissal),
+        generate_series(1, {CROWD}) n, (SELECT now() + '2 days') t (later);
+    INSERT INTO devices (device_key, member_id, registered, removed)
+    SELECT 'old' || n, 'busy', '{{1,0,0}}', '{{2,0,0}}' FROM generate_series(1, {CROWD}) n
+"""
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+async def test_first_steps_of_a_huge_command_read_only_their_share(
+    database_url, stepped, monkeypatch, analyzed
+):
+    await no_autovacuum(stepped)
+    await stepped.sql(f"{FILL}; {FILL_MORE}; {'ANALYZE' if analyzed else ''}")
+    settings = DatabaseSettings(
+        database_url=f"{database_url}?application_name=work", database_timeout_seconds=60
+    )
+    transactions = count(1)
+
+    def every_third_fails(database):
+        if next(transactions) % 3 == 0:
+            raise Outage("postgres", "cut off")
+        return statements.alone(database)
+
+    monkeypatch.setattr(intake, "alone", every_third_fails)
+    async with Database(settings, SCHEMA.name) as database:
+        for command in [
+            register("busy"),
+            withdraw("busy"),
+            leave("huge", "busy"),
+            join("huge", "m1", topic="renamed"),
+            close("huge"),
+        ]:
+            with pytest.raises(Outage):
+                await intake.Intake(database, "results", step_rows=10).commands([record(command)])
+    assert await stepped.sql("SELECT count(*) FROM results") == [(3 * 2 * 10,)]
+    assert await read_in_full(stepped) == []

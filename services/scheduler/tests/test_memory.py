@@ -49,6 +49,16 @@ async def test_purge_forgets_only_what_is_old_and_over(stepped):
     ]
 
 
+async def test_purge_goes_on_past_steps_in_which_every_row_is_still_needed(stepped):
+    for number in range(5):
+        await stepped.take(join(f"open-{number}", "ann"), leave(f"open-{number}", "bo"))
+    await stepped.take(*(leave(f"over-{number}", "bo") for number in range(5)))
+    await purge(stepped.database, timedelta(0), step_rows=2)
+    kept = [(f"open-{number}",) for number in range(5)]
+    assert await stepped.sql("SELECT group_id FROM groups") == kept
+    assert await stepped.sql("SELECT group_id FROM memberships WHERE NOT active") == kept
+
+
 async def test_id_that_is_scheduled_again_is_remembered_from_then_on(stepped):
     messages = [schedule(name, member_id="ann") for name in ("once", "twice")]
     await stepped.take(*messages, withdraw("ann"))

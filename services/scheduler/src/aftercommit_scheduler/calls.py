@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aftercommit_common.database import Database
-from aftercommit_scheduler import fcm, metrics, roster
-from aftercommit_scheduler.statements import alone
+from aftercommit_scheduler import fcm, metrics, resolution, roster
+from aftercommit_scheduler.statements import STEP_ROWS, alone
 
 
 class Tally:
@@ -30,3 +30,7 @@ async def tallied(database: Database, call: str) -> AsyncIterator[Tally]:
     if tally.dead:
         async with alone(database) as connection:
             metrics.RETIRED.inc(await roster.retire(connection, tally.dead))
+            more = await resolution.step_for_lost_devices(connection, STEP_ROWS)
+        while more:
+            async with alone(database) as connection:
+                more = await resolution.step_for_lost_devices(connection, STEP_ROWS)

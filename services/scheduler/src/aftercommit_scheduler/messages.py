@@ -29,6 +29,7 @@ _KEEP_HISTORY = f"""
                 (t.group_id, t.member_id, t.about_member_id)) audience
         WHERE t.status <> 'DONE' AND (given.group_id, given.member_id, given.about_member_id)
             IS DISTINCT FROM (t.group_id, t.member_id, t.about_member_id)
+        ON CONFLICT DO NOTHING
     )
     UPDATE messages t SET first_issued = least(first_issued, earliest.stamp), repeated_at = now()
     FROM (SELECT message_id, min(stamp) AS stamp FROM given GROUP BY message_id) earliest
@@ -50,25 +51,45 @@ _CANCEL = f"""
     ON CONFLICT (message_id) DO UPDATE SET changed_at = now()
 """
 
-_NAMED = f"SELECT id FROM messages WHERE message_id = ANY ({json_list('ids')})"
+_NAMED = f"suspects AS (SELECT id FROM messages WHERE message_id = ANY ({json_list('ids')}))"
 
-_OF_REMOVED_AUDIENCES = """
-    SELECT DISTINCT hit.id
-    FROM (SELECT DISTINCT * FROM json_to_recordset(%(removals)s::json)
-        AS removal (type text, group_id text, member_id text)) r, LATERAL (
-        SELECT id FROM audiences WHERE r.type = 'group.close' AND group_id = r.group_id
+
+def _of_the_audience(rows: str) -> str:
+    """SQL for those of `rows`, a query that ends in a condition, that the removal `r` is about."""
+    return f"""
+        {rows} AND r.type = 'group.close' AND group_id = r.group_id
         UNION ALL
-        SELECT id FROM audiences WHERE r.type = 'group.leave'
+        {rows} AND r.type = 'group.leave'
             AND group_id = r.group_id AND about_member_id = r.member_id
         UNION ALL
-        SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND member_id = r.member_id
+        {rows} AND r.type = 'member.withdraw' AND member_id = r.member_id
         UNION ALL
-        SELECT id FROM audiences WHERE r.type = 'member.withdraw' AND about_member_id = r.member_id
-        OFFSET 0) hit
+        {rows} AND r.type = 'member.withdraw' AND about_member_id = r.member_id
+    """
+
+
+_UNMARKED = "status <> 'DONE' AND dismissal IS NULL"
+_ADDRESSED = f"""SELECT id, NULL::tid AS place FROM messages WHERE {_UNMARKED}
+    AND first_issued[1] <= r.stamp[1] AND NOT outlives(first_issued, r.stamp)"""
+_ONCE_ADDRESSED = f"""SELECT id, ctid FROM other_audiences o WHERE NOT (
+    SELECT {_UNMARKED} AND outlives(first_issued, r.stamp) FROM messages WHERE id = o.id)"""
+
+# No later step passes these again: a message leaves its index when it is marked, and an earlier
+# audience is of no more use once its message is marked or has finished.
+_DOOMED_BY_REMOVALS = f"""
+    suspects AS MATERIALIZED (
+        SELECT hit.* FROM json_to_recordset(%(removals)s::json)
+            AS r (type text, stamp bigint[], group_id text, member_id text), LATERAL (
+            {_of_the_audience(_ADDRESSED)} UNION ALL {_of_the_audience(_ONCE_ADDRESSED)}
+            OFFSET 0) hit
+        LIMIT %(rows)s
+    ), spent AS (
+        DELETE FROM other_audiences WHERE ctid = ANY (ARRAY(SELECT place FROM suspects))
+    )
 """
 
 # The rule reads only stored stamps, so it does not matter which side arrived last.
-_DISMISSAL = """coalesce(
+DISMISSAL = """coalesce(
     (SELECT 'cancelled' FROM cancels c WHERE c.message_id = t.message_id),
     (SELECT max(removal.reason)
      FROM (SELECT t.group_id, t.member_id, t.about_member_id
@@ -87,18 +108,23 @@ _DISMISSAL = """coalesce(
 
 
 def _mark(suspects: str) -> str:
-    """SQL that marks up to `rows` of these messages, which must not be sent, with the reason."""
+    """SQL that marks those of the suspects that must not be sent, with the reason.
+
+    It gives their ids, and the number of suspects.
+    """
     return f"""
-        WITH doomed AS MATERIALIZED (
-            SELECT suspect.id, verdict.dismissal FROM ({suspects}) suspect, LATERAL (
-                SELECT {_DISMISSAL} AS dismissal FROM messages t
-                WHERE t.id = suspect.id AND t.status <> 'DONE' AND t.dismissal IS NULL
-                OFFSET 0) verdict
-            WHERE verdict.dismissal IS NOT NULL LIMIT %(rows)s
+        WITH {suspects}, doomed AS MATERIALIZED (
+            SELECT suspect.id, verdict.dismissal FROM (SELECT DISTINCT id FROM suspects) suspect,
+            LATERAL (
+                SELECT {DISMISSAL} AS dismissal FROM messages t
+                WHERE t.id = suspect.id AND {_UNMARKED} OFFSET 0) verdict
+            WHERE verdict.dismissal IS NOT NULL
+        ), marked AS (
+            UPDATE messages t SET dismissal = doomed.dismissal FROM doomed
+            WHERE t.id = ANY (ARRAY[doomed.id])
+            RETURNING t.message_id
         )
-        UPDATE messages t SET dismissal = doomed.dismissal FROM doomed
-        WHERE t.id = ANY (ARRAY[doomed.id])
-        RETURNING t.message_id
+        SELECT json_build_array(ARRAY(SELECT * FROM marked), (SELECT count(*) FROM suspects))
     """
 
 
@@ -137,7 +163,7 @@ async def cancel(connection: Connection, message_ids: list[str]) -> None:
 
 async def dismiss_named(connection: Connection, message_ids: list[str]) -> list[str]:
     """Dismiss those that any stored command dooms. Gives the ids that are DISMISSED already."""
-    marked = await run(connection, _mark(_NAMED), ids=message_ids, rows=len(message_ids))
+    [(marked, _)] = await run(connection, _mark(_NAMED), ids=message_ids)
     return await _finish(connection, marked)
 
 
@@ -145,8 +171,9 @@ async def dismiss_for(
     connection: Connection, removals: list[RosterChange], rows: int
 ) -> tuple[list[str], bool]:
     """Likewise for up to `rows` messages that `removals` doom. Also tells if there may be more."""
-    marked = await run(connection, _mark(_OF_REMOVED_AUDIENCES), removals=removals, rows=rows)
-    return await _finish(connection, marked), len(marked) == rows
+    statement = _mark(_DOOMED_BY_REMOVALS)
+    [(marked, suspects)] = await run(connection, statement, removals=removals, rows=rows)
+    return await _finish(connection, marked), suspects == rows
 
 
 async def _finish(connection: Connection, marked: list[str]) -> list[str]:

@@ -1,21 +1,26 @@
-"""Who is in which group, on which devices, and the subscriptions that follow from that.
+"""Who is in which group, and on which devices. `resolution` draws the consequences.
 
+A command's work here is bounded by MAX_DEVICES, and one that is stored already queues nothing.
 Everything here runs inside `statements.alone`.
 """
 
-from collections.abc import Collection
-
 from aftercommit_common.database import Connection
-from aftercommit_common.outbox import reopen
-from aftercommit_scheduler.changes import RosterChange
+from aftercommit_scheduler.changes import RosterChange, Stamp
 from aftercommit_scheduler.statements import json_list, run
+
+MAX_DEVICES = 1000
+"""Of one member. A join, a withdrawal and a message each take all of them in one go."""
 
 _GIVEN = """given AS MATERIALIZED (
     SELECT * FROM json_to_recordset(%(changes)s::json) AS given (
         type text, stamp bigint[], group_id text, member_id text, topic text,
         device_key text, kind text, address text))"""
 
-# Keeps the latest stamps, and gives the members who have withdrawn or have a device to subscribe.
+_FROM_THE_START = """
+    ON CONFLICT (kind, id) DO UPDATE SET after_joined = DEFAULT, after_id = DEFAULT
+"""
+
+# Keeps the latest stamps, and gives the devices that are new to their members.
 # Its queries read the tables as they were before it.
 _RECORD = f"""
     WITH {_GIVEN}, withdrawn AS (
@@ -24,6 +29,8 @@ _RECORD = f"""
         WHERE type = 'member.withdraw' GROUP BY member_id
         ON CONFLICT (member_id) DO UPDATE
         SET withdrawn = later_removal(w.withdrawn, excluded.withdrawn)
+        WHERE w.withdrawn <> later_removal(w.withdrawn, excluded.withdrawn)
+        RETURNING member_id
     ), changed_groups AS (
         INSERT INTO groups AS g (group_id, closed, named, named_topic)
         SELECT group_id, last_removal(stamp) FILTER (WHERE type = 'group.close'),
@@ -44,6 +51,7 @@ _RECORD = f"""
         ON CONFLICT (member_id, group_id) DO UPDATE
         SET joined = greatest(m.joined, excluded.joined), changed_at = now(),
             departed = later_removal(m.departed, excluded.departed)
+        RETURNING group_id, member_id, joined, departed
     ), changed_devices AS (
         INSERT INTO devices AS d (device_key, member_id, address, kind, registered, removed)
         SELECT device_key, member_id, max(address),
@@ -54,126 +62,100 @@ _RECORD = f"""
         ON CONFLICT (device_key, member_id) DO UPDATE
         SET registered = greatest(d.registered, excluded.registered), changed_at = now(),
             removed = later_removal(d.removed, excluded.removed),
-            address = coalesce(excluded.address, d.address),
+            address = CASE WHEN d.registered IS NULL OR excluded.registered > d.registered
+                THEN excluded.address ELSE d.address END,
             kind = CASE WHEN d.registered IS NULL OR excluded.registered > d.registered
                 THEN excluded.kind ELSE d.kind END
+        RETURNING device_key, member_id, registered
+    ), registrations AS MATERIALIZED (
+        SELECT c.device_key, c.member_id, was.live IS NOT TRUE AS gained
+        FROM changed_devices c LEFT JOIN LATERAL (
+            SELECT live, registered FROM devices
+            WHERE device_key = c.device_key AND member_id = c.member_id OFFSET 0) was ON true
+        WHERE c.registered IS DISTINCT FROM was.registered
     ), queued AS (
         INSERT INTO unresolved (member_id, group_id)
-        SELECT member_id, group_id FROM given WHERE type IN ('group.join', 'group.leave')
-        UNION ALL
-        SELECT member_id, group_id FROM memberships WHERE active AND group_id = ANY (ARRAY(
-            SELECT group_id FROM changed_groups c WHERE (
-                SELECT (g.topic, g.closed) IS DISTINCT FROM (c.topic, c.closed)
-                FROM groups g WHERE g.group_id = c.group_id)))
+        SELECT member_id, group_id FROM changed_memberships c WHERE (
+            SELECT (m.joined, m.departed) IS DISTINCT FROM (c.joined, c.departed)
+            FROM memberships m WHERE m.group_id = c.group_id AND m.member_id = c.member_id
+        ) IS NOT FALSE
         ON CONFLICT DO NOTHING
+    ), started AS (
+        INSERT INTO walks (kind, id)
+        SELECT 'group', group_id FROM changed_groups c WHERE (
+            SELECT (g.topic, g.closed) IS DISTINCT FROM (c.topic, c.closed)
+            FROM groups g WHERE g.group_id = c.group_id)
+        UNION
+        SELECT 'member', member_id FROM withdrawn
+        UNION
+        SELECT 'member', member_id FROM registrations r
+        WHERE (SELECT true FROM memberships
+                WHERE member_id = r.member_id AND topic IS NOT NULL LIMIT 1)
+            AND (gained OR (SELECT true FROM subscriptions
+                WHERE device_key = r.device_key AND status = 'FAILED' LIMIT 1))
+        {_FROM_THE_START}
     )
-    SELECT member_id FROM given WHERE type = 'member.withdraw' OR type = 'device.register' AND (
-        (SELECT address FROM devices d
-         WHERE d.device_key = given.device_key AND d.member_id = given.member_id) IS NULL
-        OR (SELECT true FROM subscriptions s
-            WHERE s.device_key = given.device_key AND status = 'FAILED' LIMIT 1))
+    SELECT json_agg(gain)::text FROM (
+        SELECT member_id, array_agg(device_key) AS keys FROM registrations WHERE gained
+        GROUP BY member_id) gain
 """
 
 # Works out from the stamps which registrations hold, and who has come back after withdrawing.
 _RESOLVE_MEMBERS = f"""
-    WITH {_GIVEN}, lost AS (
-        UPDATE devices d SET address = NULL, changed_at = now()
-        WHERE device_key = ANY (ARRAY(
+    WITH {_GIVEN}, named AS MATERIALIZED (
+        SELECT device_key,
+            (SELECT max(registered::bigint[]) FROM devices WHERE device_key = k.device_key) latest
+        FROM (
             SELECT device_key FROM given WHERE device_key IS NOT NULL
-            UNION ALL
-            SELECT device_key FROM devices WHERE member_id = ANY (ARRAY(
-                SELECT member_id FROM given WHERE type = 'member.withdraw'))))
-        AND address IS NOT NULL AND NOT (
-            outlives(registered, removed)
-            AND outlives(registered,
-                (SELECT withdrawn FROM withdrawals w WHERE w.member_id = d.member_id))
-            AND registered = (SELECT max(registered::bigint[]) FROM devices other
-                WHERE other.device_key = d.device_key))
-        RETURNING member_id
+            UNION
+            SELECT device_key FROM devices WHERE live AND member_id = ANY (ARRAY(
+                SELECT member_id FROM given WHERE type = 'member.withdraw'))) k
+    ), lost AS (
+        UPDATE devices SET address = NULL, changed_at = now() WHERE ctid = ANY (ARRAY(
+            SELECT place FROM named, LATERAL (
+                SELECT ctid AS place FROM devices d
+                WHERE device_key = named.device_key AND address IS NOT NULL AND NOT (
+                    registered = latest AND outlives(registered, removed) AND outlives(registered,
+                        (SELECT withdrawn FROM withdrawals w WHERE w.member_id = d.member_id)))
+                OFFSET 0) overtaken))
+        RETURNING device_key
     ), returned AS (
         INSERT INTO withdrawals AS w (member_id, withdrawn, returned)
         SELECT member_id, withdrawn, greatest(added, CASE WHEN withdraws THEN greatest(
-            (SELECT max(joined::bigint[]) FROM memberships m
-             WHERE m.member_id = g.member_id AND joined IS NOT NULL),
-            (SELECT max(registered::bigint[]) FROM devices d WHERE d.member_id = g.member_id)) END)
+            (SELECT joined FROM memberships WHERE member_id = g.member_id AND joined IS NOT NULL
+             ORDER BY joined DESC LIMIT 1),
+            (SELECT registered FROM devices WHERE member_id = g.member_id AND registered IS NOT NULL
+             ORDER BY registered DESC LIMIT 1)) END)
         FROM (SELECT member_id, bool_or(type = 'member.withdraw') AS withdraws,
                 max(stamp) FILTER (WHERE type IN ('group.join', 'device.register')) AS added
               FROM given GROUP BY member_id) g,
             LATERAL (SELECT withdrawn FROM withdrawals WHERE member_id = g.member_id OFFSET 0) known
         ON CONFLICT (member_id) DO UPDATE SET returned = greatest(w.returned, excluded.returned)
     )
-    INSERT INTO unresolved (member_id, group_id)
-    SELECT member_id, group_id FROM memberships WHERE topic IS NOT NULL
-        AND member_id = ANY ({json_list("members")} || ARRAY(SELECT member_id FROM lost))
-    ON CONFLICT DO NOTHING
+    INSERT INTO walks (kind, id) SELECT DISTINCT 'device', device_key FROM lost {_FROM_THE_START}
 """
 
-# Works out from the stamps which memberships hold. Gives each with its topic before and after.
-# A membership counts towards `rows` once for each of its member's devices.
-_RESOLVE_MEMBERSHIPS = """
-    WITH taken AS (
-        DELETE FROM unresolved
-        WHERE ctid = ANY (ARRAY(
-            SELECT place FROM (
-                SELECT ctid AS place, member_id FROM unresolved ORDER BY group_id LIMIT %(rows)s) u
-            LEFT JOIN LATERAL (SELECT FROM devices WHERE member_id = u.member_id OFFSET 0) d ON true
-            LIMIT %(rows)s))
-        RETURNING member_id, group_id
-    ), resolved AS MATERIALIZED (
-        SELECT member_id, group_id, m.active AS was_active, m.topic AS before,
-            (SELECT topic FROM groups g WHERE g.group_id = taken.group_id
-                AND outlives(joined, departed) AND outlives(joined, closed) AND outlives(joined,
-                    (SELECT withdrawn FROM withdrawals WHERE member_id = taken.member_id))) AS after
-        FROM taken, LATERAL (
-            SELECT active, topic, joined, departed FROM memberships
-            WHERE member_id = taken.member_id AND group_id = taken.group_id OFFSET 0) m
-    ), written AS (
-        INSERT INTO memberships (member_id, group_id, active, topic)
-        SELECT member_id, group_id, after IS NOT NULL, after FROM resolved
-        WHERE (was_active, before) IS DISTINCT FROM (after IS NOT NULL, after)
-        ON CONFLICT (member_id, group_id) DO UPDATE
-        SET active = excluded.active, topic = excluded.topic, changed_at = now()
+# Takes back the latest of the new devices that are past the limit. An earlier owner has lost such
+# a device all the same. Gives the refused registrations, also those of a batch that came before.
+_REFUSE_EXCESS = f"""
+    WITH {_GIVEN}, excess AS (
+        UPDATE devices SET address = NULL, refused = registered WHERE ctid = ANY (ARRAY(
+            SELECT place
+            FROM json_to_recordset(%(gains)s::json) AS gain (member_id text, keys text[]), LATERAL (
+                SELECT ctid AS place FROM devices WHERE member_id = gain.member_id AND live
+                ORDER BY device_key = ANY (keys), registered OFFSET {MAX_DEVICES}) past))
+        RETURNING refused
     )
-    SELECT json_agg(moved)::text FROM (SELECT member_id, before, after FROM resolved) moved
-"""
-
-# An unsubscribe is never given up: messages wait for it.
-_WANT = f"""
-    ON CONFLICT (device_key, topic) DO UPDATE
-    SET wanted = excluded.wanted, max_retry = CASE WHEN excluded.wanted THEN 10 ELSE 2000000000 END,
-        pending = true, {reopen()}
-"""
-
-# A device may have changed hands, and two groups may name one topic. So it is wanted on a topic
-# if any group holds its present owner there. Failed joins get another chance.
-_FOLLOW = f"""
-    WITH places AS MATERIALIZED (
-        SELECT DISTINCT device_key, topic
-        FROM json_to_recordset(%(moved)s::json) AS moved (member_id text, before text, after text),
-            LATERAL (SELECT device_key FROM devices WHERE member_id = moved.member_id OFFSET 0) d,
-            LATERAL (VALUES (before), (after)) topics (topic)
-        WHERE topic IS NOT NULL
-    )
-    INSERT INTO subscriptions AS t (device_key, topic, address, wanted)
-    SELECT device_key, topic, coalesce(desired.address, present.address),
-        desired.address IS NOT NULL
-    FROM places p LEFT JOIN LATERAL (
-        SELECT address FROM devices d WHERE device_key = p.device_key AND address IS NOT NULL AND (
-            SELECT true FROM memberships WHERE member_id = d.member_id AND topic = p.topic LIMIT 1)
-        OFFSET 0) desired ON true
-    LEFT JOIN LATERAL (
-        SELECT address, status FROM subscriptions
-        WHERE device_key = p.device_key AND topic = p.topic AND wanted OFFSET 0) present ON true
-    WHERE desired.address IS DISTINCT FROM present.address OR present.status = 'FAILED'
-    {_WANT}
+    SELECT refused::bigint[] FROM excess
+    UNION ALL
+    SELECT stamp FROM given WHERE type = 'device.register' AND stamp = (
+        SELECT refused FROM devices
+        WHERE device_key = given.device_key AND member_id = given.member_id)
 """
 
 _RETIRE = f"""
-    WITH unsubscribed AS (
-        INSERT INTO subscriptions AS t (device_key, topic, address, wanted)
-        SELECT device_key, topic, address, false FROM subscriptions
-        WHERE device_key = ANY ({json_list("keys")}) AND wanted
-        {_WANT}
+    WITH started AS (
+        INSERT INTO walks (kind, id) SELECT 'device', unnest({json_list("keys")}) {_FROM_THE_START}
     )
     UPDATE devices SET removed = registered, address = NULL, changed_at = now()
     WHERE device_key = ANY ({json_list("keys")}) AND address IS NOT NULL
@@ -181,20 +163,16 @@ _RETIRE = f"""
 """
 
 
-async def record(connection: Connection, changes: list[RosterChange]) -> None:
-    """Store the commands. Memberships and subscriptions catch up through `resolve`."""
-    members = await run(connection, _RECORD, changes=changes)
-    await run(connection, _RESOLVE_MEMBERS, changes=changes, members=members)
+async def record(connection: Connection, changes: list[RosterChange]) -> list[Stamp]:
+    """Store the commands. Gives the registrations that are refused for MAX_DEVICES."""
+    [gains] = await run(connection, _RECORD, changes=changes)
+    await run(connection, _RESOLVE_MEMBERS, changes=changes)
+    if not (registrations := [change for change in changes if change.address]):
+        return []
+    refused = await run(connection, _REFUSE_EXCESS, changes=registrations, gains=gains)
+    return [tuple(stamp) for stamp in refused]
 
 
-async def resolve(connection: Connection, rows: int) -> bool:
-    """Bring up to `rows` memberships and their subscriptions up to date. True if more wait."""
-    [moved] = await run(connection, _RESOLVE_MEMBERSHIPS, rows=rows)
-    if moved:
-        await run(connection, _FOLLOW, moved=moved)
-    return bool(await run(connection, "SELECT 1 FROM unresolved ORDER BY group_id LIMIT 1"))
-
-
-async def retire(connection: Connection, device_keys: Collection[str]) -> int:
+async def retire(connection: Connection, device_keys: set[str]) -> int:
     """Remove devices that FCM no longer knows. Only a later registration brings one back."""
-    return len(await run(connection, _RETIRE, keys=list(device_keys)))
+    return len(await run(connection, _RETIRE, keys=device_keys))

@@ -10,16 +10,19 @@ from typing import Any, cast
 from aftercommit_common import tracing
 from aftercommit_common.database import Connection, Database
 from aftercommit_common.outbox import Batch, Outbox, Settled
-from aftercommit_scheduler import fcm, metrics, results, verdicts
+from aftercommit_scheduler import fcm, messages, metrics, resolution, results, verdicts
 from aftercommit_scheduler.calls import tallied
 from aftercommit_scheduler.statements import plan_by_key
 from aftercommit_scheduler.verdicts import Message
 
 _TOPIC = "coalesce(t.topic, (SELECT topic FROM groups WHERE group_id = t.group_id))"
 
-# These hold only at the due time: a rejoin before then undoes them. Someone who was never in
+# A removal that is still being carried out in steps may not have marked the message yet.
+_UNMARKED = f"CASE WHEN {resolution.BEHIND} THEN {messages.DISMISSAL} END"
+
+# The rest hold only at the due time: a rejoin before then undoes them. Someone who was never in
 # the group has not left it.
-_DISMISSAL = """coalesce(t.dismissal, CASE WHEN t.send_at <= now() THEN coalesce(
+_DISMISSAL = f"""coalesce(t.dismissal, {_UNMARKED}, CASE WHEN t.send_at <= now() THEN coalesce(
     (SELECT 'member_withdrawn' FROM withdrawals
      WHERE member_id = t.about_member_id AND NOT outlives(returned, withdrawn)),
     (SELECT CASE WHEN NOT active THEN 'member_left' END FROM memberships
@@ -30,12 +33,19 @@ _DISMISSAL = """coalesce(t.dismissal, CASE WHEN t.send_at <= now() THEN coalesce
 
 _DEVICES = """ARRAY(
     SELECT ARRAY[device_key, kind, address] FROM devices
-    WHERE member_id = t.member_id AND address IS NOT NULL AND device_key <> ALL (t.reached))"""
+    WHERE member_id = t.member_id AND live AND device_key <> ALL (t.reached))"""
 
-_WAITS_FOR = f"""CASE WHEN t.member_id IS NULL THEN (
-    SELECT CASE WHEN wanted THEN 'joins' ELSE 'leaves' END FROM subscriptions
-    WHERE pending AND topic = {_TOPIC} AND NOT (wanted AND status = 'FAILED')
-    ORDER BY wanted LIMIT 1) END"""
+# Roughly. It keeps a batch to some thousand requests, however many devices its members have.
+_DEVICE_BYTES = "256 * (SELECT count(*) FROM devices WHERE member_id = t.member_id AND live)"
+
+# While a group's memberships are behind, any of them may turn out to be a leaver's.
+_WAITS_FOR = f"""CASE WHEN t.member_id IS NULL THEN coalesce(
+    CASE WHEN {resolution.BEHIND} THEN coalesce(
+        (SELECT 'leaves' FROM walks WHERE kind = 'group' AND id = t.group_id),
+        (SELECT 'leaves' FROM unresolved WHERE group_id = t.group_id LIMIT 1)) END,
+    (SELECT CASE WHEN wanted THEN 'joins' ELSE 'leaves' END FROM subscriptions
+     WHERE pending AND topic = {_TOPIC} AND NOT (wanted AND status = 'FAILED')
+     ORDER BY wanted LIMIT 1)) END"""
 
 
 OUTBOX = Outbox(
@@ -49,6 +59,7 @@ OUTBOX = Outbox(
         "waits_for": _WAITS_FOR,
     },
     claim_where="t.due_at <= %(horizon)s",
+    size_bytes=_DEVICE_BYTES,
     keep_done=None,  # `memory` purges them, by the retention of the commands topic.
     keep_failed=None,
     shown=["message_id", "expires_at"],

@@ -8,13 +8,18 @@ import msgspec
 
 from aftercommit_common.database import Connection, Database
 
+STEP_ROWS = 5000
+"""How many rows one transaction changes for commands that can touch any number."""
+
 # A batch finds its rows by key. Statistics lag far behind a burst, and the plans that they would
 # suggest read whole tables. For that reason too an UPDATE joins by `key = ANY (ARRAY[given])`:
-# with a plain `=`, walking the key's whole index stays open to the planner.
+# with a plain `=`, walking the key's whole index stays open to the planner. A bitmap scan would
+# collect all of a key's rows before a step's limit could stop it.
 _BY_KEY = """
     SELECT set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true),
            set_config('enable_mergejoin', 'off', true), set_config('work_mem', '32MB', true),
-           set_config('plan_cache_mode', 'force_custom_plan', true)
+           set_config('plan_cache_mode', 'force_custom_plan', true),
+           set_config('enable_bitmapscan', 'off', true)
 """
 
 

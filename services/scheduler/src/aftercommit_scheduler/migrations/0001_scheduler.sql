@@ -50,9 +50,9 @@ CREATE TABLE memberships (
 );
 -- Each has a condition of its own, so that a query can be planned only through the one that is
 -- meant for it. Statistics lag, and know nothing of one huge group or of a member who is in all.
-CREATE INDEX ON memberships (group_id) WHERE active;
+CREATE INDEX ON memberships (group_id, joined, member_id) WHERE active;
 CREATE INDEX ON memberships (member_id, topic) WHERE topic IS NOT NULL;
-CREATE INDEX ON memberships (member_id) WHERE joined IS NOT NULL;
+CREATE INDEX ON memberships (member_id, joined, group_id) WHERE joined IS NOT NULL;
 CREATE INDEX ON memberships (changed_at) WHERE NOT active;
 
 -- Memberships whose `active`, `topic` or subscriptions may be behind the stamps. One command can
@@ -63,6 +63,16 @@ CREATE TABLE unresolved (
     PRIMARY KEY (group_id, member_id)
 );
 
+-- A group or member whose memberships must all be resolved, or a device whose subscriptions must
+-- all be checked because its owner lost it. The last two columns tell how far that has got.
+CREATE TABLE walks (
+    kind         text COLLATE "C" CHECK (kind IN ('device', 'group', 'member')),
+    id           text COLLATE "C",
+    after_joined stamp NOT NULL DEFAULT '{}',
+    after_id     text COLLATE "C" NOT NULL DEFAULT '',
+    PRIMARY KEY (kind, id)
+);
+
 -- One row for each member that a device has been named with. Only the current owner's has the
 -- address (the token or FID); the others know the device by its digest.
 CREATE TABLE devices (
@@ -70,12 +80,16 @@ CREATE TABLE devices (
     member_id  text COLLATE "C" NOT NULL,
     kind       text,
     address    text,
+    live       boolean GENERATED ALWAYS AS (address IS NOT NULL) STORED,
     registered stamp,
     removed    stamp,
+    refused    stamp,  -- The last registration that found the member's devices at their limit.
     changed_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (device_key, member_id)
 );
-CREATE INDEX ON devices (member_id);
+CREATE INDEX ON devices (member_id) WHERE live;
+CREATE INDEX ON devices (device_key) WHERE address IS NOT NULL;
+CREATE INDEX ON devices (member_id, registered) WHERE registered IS NOT NULL;
 CREATE INDEX ON devices (changed_at) WHERE address IS NULL;
 
 -- The desired state of one device on one FCM topic. A row goes once it is unsubscribed.
@@ -113,9 +127,13 @@ CREATE TABLE messages (
     reason          text
 );
 SELECT make_outbox('messages');
-CREATE INDEX ON messages (group_id, about_member_id) WHERE group_id IS NOT NULL AND status <> 'DONE';
-CREATE INDEX ON messages (member_id) WHERE member_id IS NOT NULL AND status <> 'DONE';
-CREATE INDEX ON messages (about_member_id) WHERE about_member_id IS NOT NULL AND status <> 'DONE';
+-- For a removal to find the messages that it dooms. Each leaves these as it is marked.
+CREATE INDEX ON messages (group_id, about_member_id, (first_issued[1]))
+    WHERE group_id IS NOT NULL AND status <> 'DONE' AND dismissal IS NULL;
+CREATE INDEX ON messages (member_id, (first_issued[1]))
+    WHERE member_id IS NOT NULL AND status <> 'DONE' AND dismissal IS NULL;
+CREATE INDEX ON messages (about_member_id, (first_issued[1]))
+    WHERE about_member_id IS NOT NULL AND status <> 'DONE' AND dismissal IS NULL;
 
 -- Messages as producers and operators know them.
 CREATE VIEW message_states AS
@@ -136,13 +154,15 @@ CREATE TABLE other_audiences (
     member_id       text COLLATE "C",
     about_member_id text COLLATE "C"
 );
-CREATE INDEX ON other_audiences (id);
+CREATE UNIQUE INDEX ON other_audiences
+    (id, coalesce(group_id, ''), coalesce(member_id, ''), coalesce(about_member_id, ''));
 CREATE INDEX ON other_audiences (group_id, about_member_id);
 CREATE INDEX ON other_audiences (member_id);
 CREATE INDEX ON other_audiences (about_member_id);
 
 CREATE VIEW audiences AS
-SELECT id, group_id, member_id, about_member_id FROM messages WHERE status <> 'DONE'
+SELECT id, group_id, member_id, about_member_id FROM messages
+WHERE status <> 'DONE' AND dismissal IS NULL
 UNION ALL
 SELECT id, group_id, member_id, about_member_id FROM other_audiences;
 

@@ -15,6 +15,7 @@ from ..settings import Settings
 from ..store.client import Client
 from ..store.markers import Markers
 from ..store.state import Phase, State
+from .acceptor import Acceptor
 from .admission import Admission
 from .backplane import Backplane
 from .frames import Close
@@ -60,14 +61,12 @@ class Gateway:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         listening = http.listen(self._settings.host, self._settings.port)
         listening.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _KERNEL_BUFFER_BYTES)
-        listener = await asyncio.get_running_loop().create_server(
-            lambda: Session(self._shared), sock=listening, backlog=4096
-        )
+        acceptor = Acceptor(listening, lambda: Session(self._shared))
         runtime.background("backplane", self._backplane.run())
         runtime.background("admission", self._shared.admission.run())
         runtime.background("rooms", self._shared.rooms.run())
         runtime.background("redis-status", self._follow_status())
-        runtime.spawn("gateway", self._close_gradually(listener, runtime.stopping))
+        runtime.spawn("gateway", self._close_gradually(acceptor, runtime.stopping))
         runtime.watch("backplane", self._probe)
         runtime.watch("tokens", self._shared.verifier.probe)
 
@@ -86,10 +85,10 @@ class Gateway:
             with suppress(TimeoutError):
                 await asyncio.wait_for(admission.state_changed.wait(), _POLL_SECONDS)
 
-    async def _close_gradually(self, listener: asyncio.Server, stopping: asyncio.Event) -> None:
+    async def _close_gradually(self, acceptor: Acceptor, stopping: asyncio.Event) -> None:
         """Spreads the closes over up to half of the drain time, and serves the rest meanwhile."""
         await stopping.wait()
-        listener.close()
+        acceptor.close()
         loop, sockets = asyncio.get_running_loop(), self._shared.outlets.open.values()
         done_by = loop.time() + self._settings.drain_seconds / 2
         while still_open := [each for each in sockets if not each.closed]:

@@ -9,7 +9,7 @@ from aftercommit_scheduler import messages, metrics, resolution, results, roster
 from aftercommit_scheduler.changes import Changes, Stamp, of_commands, of_member_events
 from aftercommit_scheduler.statements import STEP_ROWS, alone
 
-CAUTIOUS_RECORDS = 100
+CAUTIOUS_RECORDS = 25
 
 _TOO_MANY_DEVICES = (
     f"the member has {roster.MAX_DEVICES} devices, which is the limit: "

@@ -35,15 +35,18 @@ class Outlets:
         """Sends each descriptor its bytes, in order with whatever else it is sent."""
         for descriptor in frames.keys() & self.congested:
             self.open[descriptor].send(frames.pop(descriptor))
+        # The writes cost less in about the order in which the kernel allocated the sockets.
+        descriptors = array("i", sorted(frames))
+        payloads = list(map(frames.__getitem__, descriptors))
         # Each system call leaves the caches cold, so the loop runs in C, over adjacent memory.
-        writes = map(os.write, array("i", frames), frames.values())
+        writes = map(os.write, descriptors, payloads)
         taken: list[int] = []
         while len(taken) < len(frames):
             try:
                 taken.extend(writes)
             except OSError:  # The transport meets the same error, and waits or closes.
                 taken.append(0)
-        if sum(taken) < sum(map(len, frames.values())):
-            for (descriptor, data), size in zip(frames.items(), taken, strict=True):
+        if sum(taken) < sum(map(len, payloads)):
+            for descriptor, data, size in zip(descriptors, payloads, taken, strict=True):
                 if size < len(data):
                     self.open[descriptor].send(data[size:])

@@ -13,9 +13,11 @@ from services.scheduler.tests.rig import (
     close,
     join,
     leave,
+    phone,
     register,
     remove,
     schedule,
+    seated,
     withdraw,
 )
 from services.scheduler.tests.store import record
@@ -85,18 +87,35 @@ async def test_step_is_bounded_by_devices_as_well_as_by_memberships(stepped, mon
     assert sizes == [(STEP_ROWS,), (2 * STEP_ROWS,), (3 * STEP_ROWS,)]
 
 
-async def first_step_only(stepped, monkeypatch, *commands):
+def all_but_the_first_fail():
     transactions = count()
 
-    def all_but_the_first_fail(database):
+    def alone(database):
         if next(transactions):
             raise Outage("postgres", "cut off")
         return statements.alone(database)
 
-    monkeypatch.setattr(intake, "alone", all_but_the_first_fail)
+    return alone
+
+
+async def first_step_only(stepped, monkeypatch, *commands):
     batch = [record(command, offset=1000 + n) for n, command in enumerate(commands)]
-    with pytest.raises(Outage):
-        await intake.Intake(stepped.database, "results", STEP_ROWS).commands(batch)
+    with monkeypatch.context() as patch:
+        patch.setattr(intake, "alone", all_but_the_first_fail())
+        with pytest.raises(Outage):
+            await intake.Intake(stepped.database, "results", STEP_ROWS).commands(batch)
+
+
+async def verdicts_now(stepped):
+    """What a sender that waits no longer for intake, or for joins, does with each due message."""
+    outcomes = {}
+
+    async def judge(batch):
+        outcomes.update({row.message_id: verdicts.before_sending(row, 0) for row in batch.rows})
+        batch.settle_rest(Postpone(0))
+
+    await stepped.work(sender.OUTBOX, judge)
+    return outcomes
 
 
 async def test_close_holds_from_its_first_step_also_for_a_sender_that_waits_no_longer(
@@ -110,17 +129,87 @@ async def test_close_holds_from_its_first_step_also_for_a_sender_that_waits_no_l
     await first_step_only(
         stepped, monkeypatch, close("huge"), join("huge", 0), schedule("new", group_id="huge")
     )
-    outcomes = {}
-
-    async def judge(batch):
-        outcomes.update({row.message_id: verdicts.before_sending(row, 0) for row in batch.rows})
-        batch.settle_rest(Postpone(0))
-
-    await stepped.work(sender.OUTBOX, judge)
+    outcomes = await verdicts_now(stepped)
     assert outcomes.pop("unrelated") is None
     assert isinstance(outcomes.pop("new"), Postpone)
     reasons = [outcome.columns["reason"] for outcome in outcomes.values()]
     assert reasons == ["group_closed"] * (ROWS - STEP_ROWS)
+
+
+@pytest.mark.parametrize(
+    ("removal", "reason"),
+    [
+        (close("g"), "group_closed"),
+        (leave("g", "ann"), "member_left"),
+        (withdraw("ann"), "member_withdrawn"),
+    ],
+)
+async def test_half_done_removal_dismisses_although_another_replica_takes_in_a_rejoin(
+    stepped, monkeypatch, removal, reason
+):
+    await stepped.take(
+        join("g", "ann"), *(schedule(n, group_id="g", about_member_id="ann") for n in range(ROWS))
+    )
+    await first_step_only(stepped, monkeypatch, removal)
+    await stepped.take(join("g", "ann", issued_at=at()))
+    outcomes = await verdicts_now(stepped)
+    reasons = [outcome and outcome.columns["reason"] for outcome in outcomes.values()]
+    assert reasons == [reason] * (ROWS - STEP_ROWS)
+
+
+async def on_many_topics(stepped):
+    """Each of busy's groups has another member, and a message that is due."""
+    await stepped.take(
+        register("busy"),
+        *(join(n, member) for n in range(ROWS) for member in ("busy", "other")),
+        *(schedule(n, group_id=n) for n in range(ROWS)),
+    )
+
+
+@pytest.mark.parametrize(
+    "loss", [withdraw("busy"), remove("busy"), register("heir", phone("busy"))]
+)
+async def test_nothing_goes_to_the_topics_of_a_device_whose_loss_is_half_done(
+    stepped, monkeypatch, loss
+):
+    await on_many_topics(stepped)
+    await first_step_only(stepped, monkeypatch, loss)
+    outcomes = await verdicts_now(stepped)
+    assert [type(outcome) for outcome in outcomes.values()] == [Postpone] * ROWS
+
+
+async def test_withdrawal_with_many_messages_holds_back_only_its_members_groups(
+    stepped, monkeypatch
+):
+    await stepped.take(
+        *(*seated("shared", "ann", "bo"), schedule("shared", group_id="shared")),
+        *(*seated("other", "bo"), schedule("unrelated", group_id="other")),
+        *(schedule(n, member_id="ann", send_at=at(3600)) for n in range(ROWS)),
+    )
+    await first_step_only(stepped, monkeypatch, withdraw("ann"))
+    outcomes = await verdicts_now(stepped)
+    assert isinstance(outcomes["shared"], Postpone)
+    assert outcomes["unrelated"] is None
+
+
+async def retire_the_device(stepped, monkeypatch):
+    monkeypatch.setattr(calls, "STEP_ROWS", STEP_ROWS)
+    [(key,)] = await stepped.sql("SELECT device_key FROM devices")
+    async with calls.tallied(stepped.database, "send") as tally:
+        tally.add(fcm.Result(fcm.Outcome.DEAD_TOKEN), key)
+
+
+async def test_half_retired_device_holds_nothing_back_and_any_roster_command_finishes_it(
+    stepped, monkeypatch
+):
+    await on_many_topics(stepped)
+    monkeypatch.setattr(calls, "alone", all_but_the_first_fail())
+    with pytest.raises(Outage):
+        await retire_the_device(stepped, monkeypatch)
+    outcomes = await verdicts_now(stepped)
+    assert list(outcomes.values()).count(None) == ROWS - STEP_ROWS
+    await stepped.take(join("unrelated", "ann"))
+    assert await stepped.sql(WANTED) == []
 
 
 async def test_messages_that_were_moved_out_of_a_group_are_dismissed_in_steps(stepped):
@@ -144,10 +233,7 @@ async def test_messages_that_were_moved_out_of_a_group_are_dismissed_in_steps(st
 async def test_device_on_many_topics_is_unsubscribed_in_steps(stepped, monkeypatch, dead):
     await stepped.take(register("busy"), *(join(n, "busy") for n in range(ROWS)))
     if dead:
-        monkeypatch.setattr(calls, "STEP_ROWS", STEP_ROWS)
-        [(key,)] = await stepped.sql("SELECT device_key FROM devices")
-        async with calls.tallied(stepped.database, "send") as tally:
-            tally.add(fcm.Result(fcm.Outcome.DEAD_TOKEN), key)
+        await retire_the_device(stepped, monkeypatch)
     else:
         removal = [record(remove("busy"), offset=1000)]
         await intake.Intake(stepped.database, "results", STEP_ROWS).commands(removal)

@@ -22,7 +22,10 @@ class Tally:
 
 @asynccontextmanager
 async def tallied(database: Database, call: str) -> AsyncIterator[Tally]:
-    """A dead device that a crash keeps from being retired is met, and retired, the next time."""
+    """A dead device that a crash keeps from being retired is met, and retired, the next time.
+
+    Steps that a crash leaves hold no message back, and go with the next change to the roster.
+    """
     tally = Tally()
     yield tally
     for outcome, count in Counter(tally.outcomes).items():
@@ -30,7 +33,7 @@ async def tallied(database: Database, call: str) -> AsyncIterator[Tally]:
     if tally.dead:
         async with alone(database) as connection:
             metrics.RETIRED.inc(await roster.retire(connection, tally.dead))
-            more = await resolution.step_for_lost_devices(connection, STEP_ROWS)
+            more = await resolution.step_for_dead_devices(connection, STEP_ROWS)
         while more:
             async with alone(database) as connection:
-                more = await resolution.step_for_lost_devices(connection, STEP_ROWS)
+                more = await resolution.step_for_dead_devices(connection, STEP_ROWS)

@@ -69,8 +69,6 @@ class Changes:
     cancels: list[str] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
-    registrations: dict[Stamp, Record] = field(default_factory=dict)
-    """Only the database can tell whether one is past its member's limit."""
 
     def removals(self) -> list[RosterChange]:
         return [change for change in self.roster if change.type in _REMOVALS]
@@ -131,8 +129,6 @@ def _add_command(changes: Changes, record: Record) -> None:
                 changes.schedules.append(_schedule(command, at, stamp))
         else:
             changes.roster.append(_roster_change(command, stamp))
-            if isinstance(command, commands.DeviceRegister):
-                changes.registrations[stamp] = record
     except Refused as refused:
         with suppress(Refused):
             heading = payloads.decode(_HEADING, record.value)

@@ -6,15 +6,10 @@ from aftercommit_common.database import Connection, Database
 from aftercommit_common.errors import Outage
 from aftercommit_common.records import DeadLetter, Record
 from aftercommit_scheduler import messages, metrics, resolution, results, roster
-from aftercommit_scheduler.changes import Changes, Stamp, of_commands, of_member_events
+from aftercommit_scheduler.changes import Changes, of_commands, of_member_events
 from aftercommit_scheduler.statements import STEP_ROWS, alone
 
 CAUTIOUS_RECORDS = 25
-
-_TOO_MANY_DEVICES = (
-    f"the member has {roster.MAX_DEVICES} devices, which is the limit: "
-    "remove one with device.remove, or use a group for a crowd"
-)
 
 
 class Intake:
@@ -42,16 +37,14 @@ class Intake:
 
     async def apply(self, changes: Changes) -> list[DeadLetter]:
         async with alone(self._database) as connection:
-            refused = await self._store(connection, changes)
+            await self._store(connection, changes)
             more = await self._step(connection, changes)
         while more:
             async with alone(self._database) as connection:
                 more = await self._step(connection, changes)
         for name, count in changes.types().items():
             metrics.COMMANDS.labels(name).inc(count)
-        return changes.dead_letters + [
-            DeadLetter(changes.registrations[stamp], _TOO_MANY_DEVICES) for stamp in refused
-        ]
+        return changes.dead_letters
 
     async def _take(
         self, records: Sequence[Record], read: Callable[[Sequence[Record]], Changes]
@@ -67,10 +60,10 @@ class Intake:
         self._cautious.discard(read)
         return dead_letters
 
-    async def _store(self, connection: Connection, changes: Changes) -> list[Stamp]:
-        """Gives the registrations that are refused."""
+    async def _store(self, connection: Connection, changes: Changes) -> None:
         answered = {*changes.cancels, *(refusal.message_id for refusal in changes.refusals)}
-        refused = await roster.record(connection, changes.roster) if changes.roster else []
+        if changes.roster:
+            metrics.DISPLACED.inc(await roster.record(connection, changes.roster))
         if changes.cancels:
             await messages.cancel(connection, changes.cancels)
         if changes.schedules:
@@ -81,16 +74,16 @@ class Intake:
         await self._answer(connection, dismissed, answered)
         if changes.refusals:
             await results.publish_refusals(connection, self._results_topic, changes.refusals)
-        return refused
 
     async def _step(self, connection: Connection, changes: Changes) -> bool:
-        """Carry the roster's changes on to messages, then subscriptions. True if more is left."""
+        """Carry the roster's changes on to messages and subscriptions. True if more is left."""
+        if not changes.roster:
+            return False
+        more = False
         if removals := changes.removals():
             dismissed, more = await messages.dismiss_for(connection, removals, self._step_rows)
             await self._answer(connection, dismissed, set())
-            if more:
-                return True
-        return bool(changes.roster) and await resolution.step(connection, self._step_rows)
+        return await resolution.step(connection, self._step_rows) or more
 
     async def _answer(self, connection: Connection, dismissed: list[str], others: set[str]) -> None:
         if message_ids := others.union(dismissed):

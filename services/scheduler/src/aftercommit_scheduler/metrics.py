@@ -27,6 +27,10 @@ HELD = Counter(
 RETIRED = Counter(
     "aftercommit_devices_retired", "Devices forgotten because FCM said they are gone."
 )
+DISPLACED = Counter(
+    "aftercommit_devices_displaced",
+    "Devices forgotten because their member had reached the limit and registered a newer one.",
+)
 INTAKE_WAIT = Histogram(
     "aftercommit_intake_wait_seconds",
     "How long due messages waited for the commands that were still in Kafka.",

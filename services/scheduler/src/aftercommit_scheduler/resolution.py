@@ -34,7 +34,7 @@ _WALK = f"""
                 {_memberships("member", "group_id", "joined IS NOT NULL")}
                 UNION ALL
                 (SELECT w.after_joined::bigint[], topic, topic FROM subscriptions
-                 WHERE w.kind = 'device' AND device_key = w.id AND topic > w.after_id
+                 WHERE w.kind IN ('dead', 'device') AND device_key = w.id AND topic > w.after_id
                  ORDER BY 2 LIMIT %(rows)s)
                 UNION ALL
                 SELECT NULL, NULL, NULL
@@ -53,8 +53,8 @@ _WALK = f"""
         ON CONFLICT DO NOTHING
     )
     SELECT json_agg(lost)::text FROM (
-        SELECT id AS device_key, topic FROM visited WHERE kind = 'device' AND topic IS NOT NULL
-    ) lost
+        SELECT id AS device_key, topic FROM visited
+        WHERE kind IN ('dead', 'device') AND topic IS NOT NULL) lost
 """
 
 # Works out from the stamps which memberships hold. Gives each with its topic before and after.
@@ -128,7 +128,7 @@ async def step(connection: Connection, rows: int) -> bool:
     return await run(connection, f"SELECT {BEHIND}") == [True]
 
 
-async def step_for_lost_devices(connection: Connection, rows: int) -> bool:
-    """A `step`, which takes lost devices first. True if more of those wait."""
+async def step_for_dead_devices(connection: Connection, rows: int) -> bool:
+    """A `step`, which takes dead devices first. True if more of those wait."""
     await step(connection, rows)
-    return bool(await run(connection, "SELECT 1 FROM walks WHERE kind = 'device' LIMIT 1"))
+    return bool(await run(connection, "SELECT 1 FROM walks WHERE kind = 'dead' LIMIT 1"))

@@ -5,11 +5,14 @@ Everything here runs inside `statements.alone`.
 """
 
 from aftercommit_common.database import Connection
-from aftercommit_scheduler.changes import RosterChange, Stamp
+from aftercommit_scheduler.changes import RosterChange
 from aftercommit_scheduler.statements import json_list, run
 
 MAX_DEVICES = 1000
-"""Of one member. A join, a withdrawal and a message each take all of them in one go."""
+"""Of one member. A join, a withdrawal and a message each take all of them in one go.
+
+Past it the oldest go, and not the newest: tokens rotate, and few apps remove the old ones.
+"""
 
 _GIVEN = """given AS MATERIALIZED (
     SELECT * FROM json_to_recordset(%(changes)s::json) AS given (
@@ -20,7 +23,7 @@ _FROM_THE_START = """
     ON CONFLICT (kind, id) DO UPDATE SET after_joined = DEFAULT, after_id = DEFAULT
 """
 
-# Keeps the latest stamps, and gives the devices that are new to their members.
+# Keeps the latest stamps, and gives the members who have gained a device.
 # Its queries read the tables as they were before it.
 _RECORD = f"""
     WITH {_GIVEN}, withdrawn AS (
@@ -95,9 +98,7 @@ _RECORD = f"""
                 WHERE device_key = r.device_key AND status = 'FAILED' LIMIT 1))
         {_FROM_THE_START}
     )
-    SELECT json_agg(gain)::text FROM (
-        SELECT member_id, array_agg(device_key) AS keys FROM registrations WHERE gained
-        GROUP BY member_id) gain
+    SELECT DISTINCT member_id FROM registrations WHERE gained
 """
 
 # Works out from the stamps which registrations hold, and who has come back after withdrawing.
@@ -135,27 +136,21 @@ _RESOLVE_MEMBERS = f"""
     INSERT INTO walks (kind, id) SELECT DISTINCT 'device', device_key FROM lost {_FROM_THE_START}
 """
 
-# Takes back the latest of the new devices that are past the limit. An earlier owner has lost such
-# a device all the same. Gives the refused registrations, also those of a batch that came before.
-_REFUSE_EXCESS = f"""
-    WITH {_GIVEN}, excess AS (
-        UPDATE devices SET address = NULL, refused = registered WHERE ctid = ANY (ARRAY(
-            SELECT place
-            FROM json_to_recordset(%(gains)s::json) AS gain (member_id text, keys text[]), LATERAL (
-                SELECT ctid AS place FROM devices WHERE member_id = gain.member_id AND live
-                ORDER BY device_key = ANY (keys), registered OFFSET {MAX_DEVICES}) past))
-        RETURNING refused
+_DISPLACE = f"""
+    WITH displaced AS (
+        UPDATE devices SET address = NULL, changed_at = now() WHERE ctid = ANY (ARRAY(
+            SELECT place FROM unnest({json_list("members")}) AS gainer (member_id), LATERAL (
+                SELECT ctid AS place FROM devices WHERE member_id = gainer.member_id AND live
+                ORDER BY registered DESC OFFSET {MAX_DEVICES}) oldest))
+        RETURNING device_key
     )
-    SELECT refused::bigint[] FROM excess
-    UNION ALL
-    SELECT stamp FROM given WHERE type = 'device.register' AND stamp = (
-        SELECT refused FROM devices
-        WHERE device_key = given.device_key AND member_id = given.member_id)
+    INSERT INTO walks (kind, id) SELECT 'device', device_key FROM displaced {_FROM_THE_START}
+    RETURNING id
 """
 
 _RETIRE = f"""
     WITH started AS (
-        INSERT INTO walks (kind, id) SELECT 'device', unnest({json_list("keys")}) {_FROM_THE_START}
+        INSERT INTO walks (kind, id) SELECT 'dead', unnest({json_list("keys")}) {_FROM_THE_START}
     )
     UPDATE devices SET removed = registered, address = NULL, changed_at = now()
     WHERE device_key = ANY ({json_list("keys")}) AND address IS NOT NULL
@@ -163,14 +158,11 @@ _RETIRE = f"""
 """
 
 
-async def record(connection: Connection, changes: list[RosterChange]) -> list[Stamp]:
-    """Store the commands. Gives the registrations that are refused for MAX_DEVICES."""
-    [gains] = await run(connection, _RECORD, changes=changes)
+async def record(connection: Connection, changes: list[RosterChange]) -> int:
+    """Store the commands. Gives the number of devices that newer ones pushed past MAX_DEVICES."""
+    gainers = await run(connection, _RECORD, changes=changes)
     await run(connection, _RESOLVE_MEMBERS, changes=changes)
-    if not (registrations := [change for change in changes if change.address]):
-        return []
-    refused = await run(connection, _REFUSE_EXCESS, changes=registrations, gains=gains)
-    return [tuple(stamp) for stamp in refused]
+    return len(await run(connection, _DISPLACE, members=gainers)) if gainers else 0
 
 
 async def retire(connection: Connection, device_keys: set[str]) -> int:

@@ -17,12 +17,11 @@ from aftercommit_scheduler.verdicts import Message
 
 _TOPIC = "coalesce(t.topic, (SELECT topic FROM groups WHERE group_id = t.group_id))"
 
-# A removal that is still being carried out in steps may not have marked the message yet.
-_UNMARKED = f"CASE WHEN {resolution.BEHIND} THEN {messages.DISMISSAL} END"
-
+# A removal that goes in steps may not have marked the message yet, so its rule is applied here too.
 # The rest hold only at the due time: a rejoin before then undoes them. Someone who was never in
 # the group has not left it.
-_DISMISSAL = f"""coalesce(t.dismissal, {_UNMARKED}, CASE WHEN t.send_at <= now() THEN coalesce(
+_DISMISSAL = f"""coalesce(t.dismissal, {messages.DISMISSAL},
+    CASE WHEN t.send_at <= now() THEN coalesce(
     (SELECT 'member_withdrawn' FROM withdrawals
      WHERE member_id = t.about_member_id AND NOT outlives(returned, withdrawn)),
     (SELECT CASE WHEN NOT active THEN 'member_left' END FROM memberships
@@ -38,9 +37,11 @@ _DEVICES = """ARRAY(
 # Roughly. It keeps a batch to some thousand requests, however many devices its members have.
 _DEVICE_BYTES = "256 * (SELECT count(*) FROM devices WHERE member_id = t.member_id AND live)"
 
-# While a group's memberships are behind, any of them may turn out to be a leaver's.
+# While a group's memberships are behind, any of them may turn out to be a leaver's. A device that
+# its owner has lost may be on any topic, until its walk has ended.
 _WAITS_FOR = f"""CASE WHEN t.member_id IS NULL THEN coalesce(
     CASE WHEN {resolution.BEHIND} THEN coalesce(
+        (SELECT 'leaves' FROM walks WHERE kind = 'device' LIMIT 1),
         (SELECT 'leaves' FROM walks WHERE kind = 'group' AND id = t.group_id),
         (SELECT 'leaves' FROM unresolved WHERE group_id = t.group_id LIMIT 1)) END,
     (SELECT CASE WHEN wanted THEN 'joins' ELSE 'leaves' END FROM subscriptions

@@ -64,9 +64,10 @@ CREATE TABLE unresolved (
 );
 
 -- A group or member whose memberships must all be resolved, or a device whose subscriptions must
--- all be checked because its owner lost it. The last two columns tell how far that has got.
+-- all be checked because its owner lost it or FCM calls it dead. They go in the order of the key.
+-- The last two columns tell how far that has got.
 CREATE TABLE walks (
-    kind         text COLLATE "C" CHECK (kind IN ('device', 'group', 'member')),
+    kind         text COLLATE "C" CHECK (kind IN ('dead', 'device', 'group', 'member')),
     id           text COLLATE "C",
     after_joined stamp NOT NULL DEFAULT '{}',
     after_id     text COLLATE "C" NOT NULL DEFAULT '',
@@ -83,7 +84,6 @@ CREATE TABLE devices (
     live       boolean GENERATED ALWAYS AS (address IS NOT NULL) STORED,
     registered stamp,
     removed    stamp,
-    refused    stamp,  -- The last registration that found the member's devices at their limit.
     changed_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (device_key, member_id)
 );

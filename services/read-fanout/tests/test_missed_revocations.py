@@ -111,8 +111,8 @@ async def rig(request, sandbox, monkeypatch):
     async with aclosing(Client(url, prefix)) as ours, aclosing(Client(url, prefix)) as its:
         rig, runtime = Rig(ours, its, port), Runtime(settings)
         await rig.rebuild("first")
-        gateway = Gateway(settings, its, rig.loader, rig.look_ups)
-        running = asyncio.create_task(runtime.run(gateway.start))
+        rig.gateway = Gateway(settings, its, rig.loader, rig.look_ups)
+        running = asyncio.create_task(runtime.run(rig.gateway.start))
         try:
             await eventually(lambda: rig.links and not runtime.problems())
             yield rig
@@ -163,6 +163,27 @@ async def test_no_read_reaches_a_member_whose_revocation_a_rebuild_found(rig, wa
     rig.look_ups.answering.set()
     await is_put_out_having_seen_nothing(leaver, room, withdrawn)
     await stayer.until(lambda: stayer.markers[room] == {ANN: 8})  # with the rebuild unfinished
+
+
+@pytest.mark.parametrize("rig", ["redis_url"], indirect=True)
+async def test_a_stream_of_requests_does_not_put_off_the_check_that_rooms_wait_for(
+    rig, watch, monkeypatch
+):
+    room, look_up, storm = new_room(), rig.look_ups.look_up, []
+    client, admission = await watch(rig, room), rig.gateway._shared.admission
+
+    async def with_another_request_behind(wanted):
+        storm.append(asyncio.create_task(admission.vet("newcomer", [])))
+        return await look_up(wanted)
+
+    await rig.rebuild("second", up_to=Phase.MARKERS)
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.look_ups, "look_up", with_another_request_behind)
+        await admission.vet("newcomer", [])
+        await rig.state.advance("second", "phase", Phase.READY)
+        await rig.read(room, 8)
+        await client.until(lambda: client.markers[room] == {ANN: 8})
+    await asyncio.gather(*storm)
 
 
 @on_both

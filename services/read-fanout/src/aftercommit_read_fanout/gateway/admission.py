@@ -52,19 +52,25 @@ class Admission:
         self._wake.set()
         await done
 
+    def doubt_everyone(self) -> None:
+        self.everyone_vetted.clear()
+        self._vet_everyone = True
+        self._wake.set()
+        self.state_changed.set()
+
     def on_gap(self) -> None:
         self._listening = False
         self.everyone_vetted.clear()
 
     def on_subscribed(self) -> None:
         self._listening = True
-        self._doubt_everyone()
+        self.doubt_everyone()
 
     def on_message(self, data: bytes) -> None:
         if revocations := announced(data):
             self._apply(revocations)
         else:  # a new phase of a rebuild, which stores revocations without announcing them
-            self._doubt_everyone()
+            self.doubt_everyone()
 
     async def run(self) -> None:
         while True:
@@ -73,18 +79,13 @@ class Admission:
             try:
                 if self._vet_everyone:
                     await self._answer_everyone()
-                while self._queue:
+                # Every room waits for a check of everyone, so a storm must not put one off.
+                while self._queue and not self._vet_everyone:
                     await self._answer_some()
             except Outage:
                 self._queue = deque(entry for entry in self._queue if not entry[1].done())
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._wake.set()
-
-    def _doubt_everyone(self) -> None:
-        self.everyone_vetted.clear()
-        self._vet_everyone = True
-        self._wake.set()
-        self.state_changed.set()
 
     async def _answer_everyone(self) -> None:
         self._vet_everyone = False

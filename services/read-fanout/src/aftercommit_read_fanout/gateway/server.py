@@ -75,12 +75,16 @@ class Gateway:
             raise Outage("redis", "the subscription is down")
 
     async def _follow_status(self) -> None:
-        admission = self._shared.admission
+        admission, vetted_epoch = self._shared.admission, ""
         while True:
             admission.state_changed.clear()
             with suppress(Outage):
                 status = await self._state.status()
                 metrics.REBUILDING.set(status.phase is not Phase.READY)
+                # A subscription that a failover left on a replica may miss the announcement.
+                if status.has_revocations and status.epoch != vetted_epoch:
+                    vetted_epoch = status.epoch
+                    admission.doubt_everyone()
                 self._shared.rooms.on_status(status)
             with suppress(TimeoutError):
                 await asyncio.wait_for(admission.state_changed.wait(), _POLL_SECONDS)

@@ -1,7 +1,12 @@
 -- Put before every script. KEYS[1] is always the state hash of the bucket that the script works in.
 
+-- A primary that becomes a replica keeps its connections. The error makes the caller connect afresh.
 local function run_id()
-  return string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
+  local info = redis.call('INFO', 'server', 'replication')
+  if string.find(info, 'role:slave', 1, true) then
+    error(redis.error_reply('READONLY the server is a replica, not the primary'))
+  end
+  return string.match(info, 'run_id:(%x+)')
 end
 
 -- The bucket's epoch and phase. A server that has restarted or taken over since the epoch began

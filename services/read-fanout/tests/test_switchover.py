@@ -46,6 +46,8 @@ async def test_a_gateway_follows_a_switchover_even_if_its_announcements_are_lost
     assert await leaver.close_code() == 4403
     assert ANN not in leaver.markers[room]
 
-    replication.restore()
-    await eventually(replicating)
-    await deployment.settle(stayer, room)
+    # Not a SNAPSHOT of the rebuild, but live READs, of which the old primary may never hear.
+    for message in 9, 10:
+        await deployment.produce(change(room, message))
+        await stayer.until(lambda message=message: stayer.markers[room].get(ANN) == message)
+    await eventually(lambda: not former.command("CLIENT LIST", "TYPE", "pubsub"))

@@ -45,6 +45,8 @@ class Backplane:
         self._subscribed: dict[bytes, int | None] = {}
         self._leaving: set[bytes] = set()
         self._syncing: list[asyncio.Event] = []
+        self._server: Server | None = None
+        """The one that it listens to. None ends the subscription."""
 
     def watch(self, room: int | None, listener: Listener) -> None:
         """The room None is the announcements of revocations and phases.
@@ -66,6 +68,12 @@ class Backplane:
         self._wake.set()
         await synced.wait()
 
+    def follow_failover(self) -> None:
+        """Subscribe afresh if the client has moved on. A demoted primary keeps its subscribers."""
+        if self._server and not self._client.is_current(self._server):
+            self._server = None
+            self._wake.set()
+
     async def run(self) -> None:
         while True:
             try:
@@ -81,6 +89,7 @@ class Backplane:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _subscribe_until_broken(self, server: Server) -> None:
+        self._server = server
         by_bucket = server.subscribers()
         pongs = {connection: asyncio.Event() for connection in by_bucket}
         self._subscribed.clear()
@@ -120,7 +129,7 @@ class Backplane:
     ) -> None:
         """Each round ends with a PING: its answer confirms the round, and that the link lives."""
         a_bucket_per_node = [by_bucket.index(connection) for connection in pongs]
-        while True:
+        while self._server:
             syncing = len(self._syncing)
             # The announcements first, so that no room is back before the revocations are.
             rooms: list[int | None] = [None] if None in self._changed else []
@@ -145,10 +154,11 @@ class Backplane:
                 if self._listeners.get(room) is listener:
                     listener.on_subscribed()
             self._release(syncing)
-            if not (self._changed or self._syncing):
+            if self._server and not (self._changed or self._syncing):
                 self._wake.clear()
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wake.wait(), _PING_SECONDS)
+        raise RedisConnectionError("another server may have become the primary")
 
     def _release(self, count: int) -> None:
         for synced in self._syncing[:count]:

@@ -85,6 +85,7 @@ class Gateway:
                 if status.has_revocations and status.epoch != vetted_epoch:
                     vetted_epoch = status.epoch
                     admission.doubt_everyone()
+                    self._backplane.follow_failover()
                 self._shared.rooms.on_status(status)
             with suppress(TimeoutError):
                 await asyncio.wait_for(admission.state_changed.wait(), _POLL_SECONDS)

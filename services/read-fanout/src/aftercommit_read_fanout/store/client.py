@@ -116,6 +116,10 @@ class Client:
             await self._close(server)
             raise Outage("redis", _cause(error)) from error
 
+    def is_current(self, server: Server) -> bool:
+        """False once a failure has made this connect afresh."""
+        return server is self._server
+
     async def aclose(self) -> None:
         await self._close(self._server)
 

@@ -28,7 +28,9 @@ async def wire(settings: Settings, runtime: Runtime) -> None:
             {
                 settings.member_events_topic: intake.on_member_events,
                 settings.cdc_topic: intake.on_changes,
-            }
+            },
+            # A repeat costs next to nothing here, and each commit is a write on the broker.
+            commit_seconds=1,
         )
     if settings.role != "consumer":
         await Gateway(settings, client, markers, state).start(runtime)

@@ -1,7 +1,8 @@
 """5,000 sockets in rooms of 50, and receipts for rooms picked at random. The peer's peak is the
 rate at which it works off a backlog of them. Receipts are then sent every 10 ms at half of that
 rate, whether or not the server keeps up, and again at a twentieth. Every delivery is timed, from
-the moment its receipt was due to go to Kafka until it was read from the socket.
+the moment its receipt was due to go to Kafka until it was read from the socket. A turn at the
+higher rate lasts 15 s. Each side first has an untimed one, as a cold broker lengthens both tails.
 """
 
 import asyncio
@@ -82,6 +83,7 @@ async def _paced(
 @asynccontextmanager
 async def _below(bench: Bench, opener: Opener, load: Load, peak: float) -> AsyncIterator[Run]:
     readers = Readers(NEVER_THE_SAME_READER)
+    ticks_at_half = bench.size(1500, 10)
     async with seated(bench, opener, load, readers) as (gateway, crowd):
 
         async def at(share: float, ticks: int) -> Figures:
@@ -93,9 +95,10 @@ async def _below(bench: Bench, opener: Opener, load: Load, peak: float) -> Async
 
         async def run() -> Figures:
             light = await at(1 / 20, bench.size(200, 10))
-            half = await at(1 / 2, bench.size(300, 10))
+            half = await at(1 / 2, ticks_at_half)
             return half | {f"{name}, at a twentieth": light[name] for name in ("p50 ms", P99)}
 
+        await at(1 / 2, ticks_at_half)
         yield run
 
 
